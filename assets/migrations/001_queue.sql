@@ -1,0 +1,107 @@
+-- Times are milliseconds since 1970. JSON is stored as text.
+
+-- Counts write transactions. Rows carry the count that last changed them, which is how watchers resume.
+CREATE TABLE clock (revision BIGINT NOT NULL);
+INSERT INTO clock (revision) VALUES (0);
+
+CREATE TABLE repos (
+    slug TEXT PRIMARY KEY,
+    owner TEXT NOT NULL,
+    git_dir TEXT NOT NULL UNIQUE,
+    path TEXT,
+    settings TEXT NOT NULL,
+    created_at BIGINT NOT NULL
+);
+
+CREATE TABLE lanes (
+    seq INTEGER PRIMARY KEY,
+    repo TEXT NOT NULL,
+    id TEXT NOT NULL,
+    name TEXT NOT NULL,
+    objective TEXT NOT NULL,
+    status TEXT NOT NULL,
+    origin TEXT,
+    related_lanes TEXT NOT NULL,
+    scope TEXT NOT NULL,
+    task TEXT,
+    agent TEXT,
+    head TEXT,
+    landed TEXT,
+    phase TEXT,
+    tokens BIGINT NOT NULL,
+    token_limit BIGINT NOT NULL,
+    created_at BIGINT NOT NULL,
+    revision BIGINT NOT NULL,
+    UNIQUE (repo, id)
+);
+CREATE INDEX lanes_by_name ON lanes (repo, name);
+CREATE INDEX lanes_by_revision ON lanes (revision);
+
+CREATE TABLE asks (
+    seq INTEGER PRIMARY KEY,
+    id TEXT NOT NULL UNIQUE,
+    repo TEXT NOT NULL,
+    lane TEXT NOT NULL,
+    kind TEXT NOT NULL,
+    class TEXT NOT NULL,
+    status TEXT NOT NULL,
+    sender TEXT NOT NULL,
+    holder TEXT,
+    priority BIGINT NOT NULL,
+    depends_on TEXT NOT NULL,
+    attempts BIGINT NOT NULL,
+    reason TEXT,
+    answer TEXT,
+    outcome TEXT,
+    work_lane TEXT,
+    created_at BIGINT NOT NULL,
+    claimed_at BIGINT,
+    lease_until BIGINT,
+    fence BIGINT NOT NULL,
+    -- The process behind the lease, and how many such processes were lost.
+    process TEXT,
+    lost_workers BIGINT NOT NULL DEFAULT 0,
+    -- What outside the queue a blocked Ask waits for.
+    wait TEXT,
+    -- The merged commit that a landing is verifying.
+    candidate TEXT,
+    revision BIGINT NOT NULL,
+    payload TEXT NOT NULL
+);
+CREATE INDEX asks_in_order ON asks (repo, priority DESC, seq);
+CREATE INDEX asks_open ON asks (repo, class, priority DESC, seq) WHERE status = 'open';
+CREATE INDEX asks_leased ON asks (lease_until) WHERE lease_until IS NOT NULL;
+CREATE INDEX asks_waiting ON asks (wait) WHERE wait IS NOT NULL;
+CREATE INDEX asks_by_work_lane ON asks (work_lane) WHERE work_lane IS NOT NULL;
+CREATE INDEX asks_by_revision ON asks (revision);
+
+CREATE TABLE dependencies (
+    needs TEXT NOT NULL,
+    ask TEXT NOT NULL,
+    PRIMARY KEY (needs, ask)
+);
+
+CREATE TABLE history (
+    seq INTEGER PRIMARY KEY,
+    at BIGINT NOT NULL,
+    repo TEXT NOT NULL,
+    lane TEXT NOT NULL,
+    type TEXT NOT NULL,
+    ask TEXT NOT NULL,
+    kind TEXT NOT NULL,
+    actor TEXT NOT NULL,
+    autonomous BIGINT NOT NULL,
+    verdict TEXT,
+    payload TEXT NOT NULL
+);
+CREATE INDEX history_by_lane ON history (repo, lane, seq);
+
+CREATE TABLE transcripts (
+    seq INTEGER PRIMARY KEY,
+    at BIGINT NOT NULL,
+    repo TEXT NOT NULL,
+    lane TEXT NOT NULL,
+    agent TEXT NOT NULL,
+    event TEXT NOT NULL
+);
+CREATE INDEX transcripts_by_lane ON transcripts (repo, lane, seq);

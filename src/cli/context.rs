@@ -1,0 +1,177 @@
+//! What every command starts from: home, settings, identity, the forge, and the repo that is meant.
+
+use std::cell::OnceCell;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+use super::Global;
+use super::output::Output;
+use crate::config::{AUTONOMOUS, Config, Env, Home};
+use crate::error::{Context as _, Error, Result};
+use crate::forge::ops::{RepoGet, RepoList};
+use crate::forge::{Client, LocalForge};
+use crate::git::{self, Git};
+use crate::protocol::{AgentId, Caller, Repo};
+use crate::work::Surroundings;
+
+pub struct Context {
+    pub env: Env,
+    pub home: Home,
+    pub config: Config,
+    pub out: Output,
+    pub cwd: PathBuf,
+    global: Global,
+    client: OnceCell<Client>,
+}
+
+impl Context {
+    pub(super) fn new(global: Global) -> Result<Self> {
+        let env = Env::of_process();
+        let home = Home::locate(&env)?;
+        let cwd = std::env::current_dir().context("find the current folder")?;
+        Ok(Self {
+            config: Config::load(&home)?,
+            out: Output { json: global.json },
+            env,
+            home,
+            cwd,
+            global,
+            client: OnceCell::new(),
+        })
+    }
+
+    /// Who the command acts as, when it is run in `dir`.
+    pub fn caller(&self, dir: &Path) -> Result<Caller> {
+        let named = self.global.agent.clone().or_else(|| self.config.agent.clone());
+        let login = || self.env.first_of(&["USER", "LOGNAME"]).unwrap_or("user").to_owned();
+        let you = AgentId::parse(&named.or_else(|| git::configured_email(dir)).unwrap_or_else(login))?;
+        let agent = self.global.acting_as.as_ref().map_or(Ok(you.clone()), |name| you.acting_as(name))?;
+        Ok(Caller { agent, autonomous: self.env.get(AUTONOMOUS).is_some() })
+    }
+
+    pub fn client(&self) -> Result<&Client> {
+        if let Some(client) = self.client.get() {
+            return Ok(client);
+        }
+        let client = self.client_in(&self.home)?;
+        Ok(self.client.get_or_init(|| client))
+    }
+
+    fn client_in(&self, home: &Home) -> Result<Client> {
+        let caller = self.caller(&self.cwd)?;
+        Ok(Client::new(Arc::new(LocalForge::open(home)?), caller))
+    }
+
+    pub fn surroundings(&self) -> Result<Surroundings> {
+        Ok(Surroundings {
+            client: self.client()?.clone(),
+            home: self.home.clone(),
+            env: self.env.clone(),
+            lease: self.config.lease(),
+        })
+    }
+
+    /// The same user and settings, with a queue of its own in `home`.
+    pub fn surroundings_in(&self, home: Home) -> Result<Surroundings> {
+        Ok(Surroundings { client: self.client_in(&home)?, home, env: self.env.clone(), lease: self.config.lease() })
+    }
+
+    /// The repo that the current folder is, or is a clone of.
+    pub async fn repo_here(&self) -> Result<Option<Repo>> {
+        let Ok(git) = Git::discover(&self.cwd) else { return Ok(None) };
+        let origin = git
+            .setting("remote.origin.url")
+            .and_then(|url| Path::new(url.trim_start_matches("file://")).canonicalize().ok());
+        let repos = self.client()?.call(RepoList::default()).await?;
+        let at =
+            |place: &PathBuf| repos.iter().find(|repo| repo.git_dir == *place || repo.path.as_ref() == Some(place));
+        Ok([git.common_dir()].iter().chain(&origin).find_map(at).cloned())
+    }
+
+    pub async fn repo(&self, name: Option<String>) -> Result<Repo> {
+        self.repo_or_any(name).await?.ok_or_else(|| {
+            Error::not_found("No repo was named, and this folder is not in a linked clone.")
+                .hint("Link it with `zz repo add`, or put a name from `zz repo list` first.")
+        })
+    }
+
+    /// For lists, which cover every repo when none is meant.
+    pub async fn repo_or_any(&self, name: Option<String>) -> Result<Option<Repo>> {
+        match name {
+            Some(name) => self.client()?.call(RepoGet { name }).await.map(Some),
+            None => self.repo_here().await,
+        }
+    }
+
+    /// Splits `[repo] <a> <b>…`: there is a repo if there is one argument more than `N`.
+    pub async fn repo_and<const N: usize>(&self, mut arguments: Vec<String>) -> Result<(Repo, [String; N])> {
+        let name = (arguments.len() > N).then(|| arguments.remove(0));
+        let rest = arguments
+            .try_into()
+            .map_err(|_| Error::usage("That is the wrong number of arguments.").hint("See `--help`."))?;
+        Ok((self.repo(name).await?, rest))
+    }
+
+    /// The repos that were named, else those of the config file. None stands for all.
+    pub async fn repos_named(&self, names: &[String]) -> Result<Option<Vec<Repo>>> {
+        let names = if names.is_empty() { &self.config.repos } else { names };
+        let mut repos: Vec<Repo> = Vec::new();
+        for name in names.iter().filter(|name| !name.trim().is_empty()) {
+            let repo = self.repo(Some(name.clone())).await?;
+            repos.extend((!repos.contains(&repo)).then_some(repo));
+        }
+        Ok(Some(repos).filter(|repos| !repos.is_empty()))
+    }
+
+    /// What a worker or a reviewer serves: the repos named, else this clone's, else the configured ones, else all.
+    pub async fn repos_to_serve(&self, watch: &Watch) -> Result<Vec<Repo>> {
+        let names: Vec<_> = watch.repo.iter().chain(&watch.repos).cloned().collect();
+        if names.is_empty()
+            && let Some(here) = self.repo_here().await?
+        {
+            return Ok(vec![here]);
+        }
+        let repos = match self.repos_named(&names).await? {
+            Some(repos) => repos,
+            None => self.client()?.call(RepoList::default()).await?,
+        };
+        if repos.is_empty() {
+            return Err(
+                Error::not_found("No repo is linked yet.").hint("Run `zz repo add` in a clone, or try `zz demo`.")
+            );
+        }
+        Ok(repos)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Watch {
+    /// One repo to watch [default: this clone's, else those in config.json, else all]
+    repo: Option<String>,
+    /// Repos to watch, separated by commas
+    #[arg(long, value_delimiter = ',', value_name = "LIST")]
+    repos: Vec<String>,
+}
+
+/// Cancelled by Ctrl-C, SIGTERM or SIGHUP, so that work is saved first. Ctrl-C after that exits at once.
+pub fn stop_on_signal() -> Result<CancellationToken> {
+    let listen = |kind| signal(kind).context("listen for signals");
+    let (mut interrupt, mut terminate, mut hangup) =
+        (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?, listen(SignalKind::hangup())?);
+    let stop = CancellationToken::new();
+    let to_cancel = stop.clone();
+    tokio::spawn(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+            _ = hangup.recv() => {}
+        }
+        to_cancel.cancel();
+        interrupt.recv().await;
+        std::process::exit(130);
+    });
+    Ok(stop)
+}

@@ -1,0 +1,110 @@
+//! Arguments in, text out. A file per command group, with no rules of its own.
+
+mod ask;
+mod context;
+mod demo;
+mod lane;
+mod models;
+mod output;
+mod repo;
+mod review;
+mod settings;
+mod top;
+mod work;
+
+use std::process::ExitCode;
+
+use clap::{Args, CommandFactory, Parser, Subcommand};
+
+use crate::error::{Context as _, ErrorKind, Result};
+use context::Context;
+
+/// A queue of work on a git repo, shared by people and coding agents.
+#[derive(Parser)]
+#[command(name = "zz", version, max_term_width = 100)]
+#[command(
+    after_help = "To begin: `zz demo`, or in your own clone `zz repo add`, `zz repo ask \"<task>\"` and `zz work`."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    global: Global,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Options of every command")]
+struct Global {
+    /// Print one JSON value on stdout, and everything else on stderr
+    #[arg(long, global = true)]
+    json: bool,
+    /// Act as one of your managed agents: `claude` means `<you>[claude]`
+    #[arg(long = "as", global = true, value_name = "NAME")]
+    acting_as: Option<String>,
+    /// Act as this identity, in place of your git `user.email`
+    #[arg(long, global = true, value_name = "ID")]
+    agent: Option<String>,
+    /// Use the queue on this machine (the default)
+    #[arg(long, global = true)]
+    local: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Watch agents work on a throw-away sample repo
+    Demo(demo::DemoArgs),
+    /// Link or create repos, post tasks, and submit your own work
+    #[command(subcommand)]
+    Repo(repo::RepoCommand),
+    /// Run agents: claim Asks, do them, review and land
+    Work(work::WorkArgs),
+    /// Approve or turn down the changes that wait for you
+    Review(review::ReviewArgs),
+    /// Watch the queue live (what `zz` alone does)
+    Top(top::TopArgs),
+    /// List, claim and answer Asks
+    #[command(subcommand)]
+    Ask(ask::AskCommand),
+    /// See Lanes, a task's each, and their history
+    #[command(subcommand)]
+    Lane(lane::LaneCommand),
+    /// List the provider's models, and mark the default
+    Models(models::ModelArgs),
+}
+
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    if cli.command.is_none() && !output::has_terminal() {
+        output::remark(&Cli::command().render_help().to_string());
+        return ExitCode::from(2);
+    }
+    let Err(error) = run(cli) else { return ExitCode::SUCCESS };
+    output::remark(&format!("error: {}", error.message));
+    error.hint.iter().for_each(|hint| output::remark(&format!("hint: {hint}")));
+    ExitCode::from(match error.kind {
+        ErrorKind::Usage => 2,
+        ErrorKind::Interrupted => 130,
+        _ => 1,
+    })
+}
+
+fn run(cli: Cli) -> Result<()> {
+    let context = Context::new(cli.global)?;
+    // Leases are renewed on the runtime's own thread, so a stalled terminal or pipe cannot lose one.
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().context("start")?;
+    let result = runtime.block_on(async {
+        match cli.command.unwrap_or(Command::Top(Default::default())) {
+            Command::Demo(args) => demo::run(&context, args).await,
+            Command::Repo(command) => repo::run(&context, command).await,
+            Command::Work(args) => work::run(&context, args).await,
+            Command::Review(args) => review::run(&context, args).await,
+            Command::Top(args) => top::run(&context, args).await,
+            Command::Ask(command) => ask::run(&context, command).await,
+            Command::Lane(command) => lane::run(&context, command).await,
+            Command::Models(args) => models::run(&context, args).await,
+        }
+    });
+    runtime.shutdown_background();
+    result
+}

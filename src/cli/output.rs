@@ -1,0 +1,128 @@
+//! Results go to stdout and remarks to stderr. Nothing that passes through here can drive a terminal.
+
+use std::fmt::Write as _;
+use std::io::{self, IsTerminal, Write};
+
+use serde::Serialize;
+use unicode_width::UnicodeWidthStr;
+
+use crate::error::{Context, Result};
+use crate::protocol::{Entry, Timestamp};
+use crate::text;
+
+#[derive(Clone, Copy)]
+pub struct Output {
+    pub json: bool,
+}
+
+impl Output {
+    /// Prints `value` as JSON, or else as the `text` made from it.
+    pub fn result<T: Serialize>(self, value: &T, text: impl FnOnce(&T) -> String) -> Result<()> {
+        write_stdout(&self.render(value, text)?)
+    }
+
+    pub fn render<T: Serialize>(self, value: &T, text: impl FnOnce(&T) -> String) -> Result<String> {
+        if !self.json {
+            return Ok(as_lines(&text(value)));
+        }
+        let json =
+            if io::stdout().is_terminal() { serde_json::to_string_pretty(value) } else { serde_json::to_string(value) };
+        let json = json.context("write JSON")? + "\n";
+        if json.bytes().all(|byte| byte < 0x7f) {
+            return Ok(json);
+        }
+        // JSON itself escapes only the first 32 control characters.
+        Ok(json.chars().fold(String::with_capacity(json.len()), |mut safe, c| {
+            let _ = if text::is_active(c) { write!(safe, "\\u{:04x}", c as u32) } else { safe.write_char(c) };
+            safe
+        }))
+    }
+
+    /// Running commentary, which makes way for JSON.
+    pub fn progress(self, text: &str) {
+        if self.json { remark(text) } else { drop(write_stdout(&as_lines(text))) }
+    }
+}
+
+fn as_lines(text: &str) -> String {
+    let text = text::printable(text.trim_end());
+    if text.is_empty() { String::new() } else { format!("{text}\n") }
+}
+
+pub fn write_stdout(text: &str) -> Result<()> {
+    let mut stdout = io::stdout().lock();
+    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+        Err(closed) if closed.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        written => written.context("write the output"),
+    }
+}
+
+pub fn remark(text: &str) {
+    let _ = io::stderr().write_all(as_lines(text).as_bytes());
+}
+
+pub fn has_terminal() -> bool {
+    io::stdin().is_terminal() && io::stdout().is_terminal()
+}
+
+/// Aligned columns, without those that are empty throughout. With no rows, remarks `when_empty` instead.
+pub fn table<const N: usize>(
+    header: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+    when_empty: &str,
+) -> String {
+    let rows: Vec<_> = rows.into_iter().collect();
+    if rows.is_empty() {
+        remark(when_empty);
+        return String::new();
+    }
+    let widest = |column: usize| rows.iter().map(|row| row[column].width()).max().filter(|&width| width > 0);
+    let columns: Vec<_> =
+        (0..N).filter_map(|column| Some((column, widest(column)?.max(header[column].len())))).collect();
+    let line = |row: &[String; N]| {
+        let cells: Vec<_> = columns.iter().map(|&(column, width)| text::pad(&row[column], width)).collect();
+        format!("{}\n", cells.join("  ").trim_end())
+    };
+    [header.map(str::to_owned)].iter().chain(&rows).map(line).collect()
+}
+
+/// Labelled values, without the empty ones.
+pub fn fields(fields: &[(&str, String)]) -> String {
+    let width = fields.iter().map(|(label, _)| label.len()).max().unwrap_or(0);
+    let field = |(label, value): &(&str, String)| {
+        format!("{label:<width$}  {}\n", value.trim_end().replace('\n', &format!("\n{:width$}  ", "")))
+    };
+    fields.iter().filter(|(_, value)| !value.is_empty()).map(field).collect()
+}
+
+pub fn or_blank(value: &Option<impl ToString>) -> String {
+    value.as_ref().map(ToString::to_string).unwrap_or_default()
+}
+
+pub fn joined(values: &[impl ToString]) -> String {
+    values.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
+}
+
+pub fn local_time(at: Timestamp, format: &str) -> String {
+    jiff::tz::TimeZone::system().to_datetime(at).strftime(format).to_string()
+}
+
+pub fn history(entries: &[Entry]) -> String {
+    let row = |entry: &Entry| {
+        let (at, what) = (local_time(entry.at, "%Y-%m-%d %H:%M:%S"), text::headline(&entry.summary(), 100));
+        [
+            at,
+            entry.lane.to_string(),
+            entry.entry_type.to_string(),
+            entry.ask.to_string(),
+            entry.kind.to_string(),
+            entry.actor.to_string(),
+            what,
+        ]
+    };
+    table(
+        ["TIME", "LANE", "TYPE", "ASK", "KIND", "BY", "WHAT"],
+        entries.iter().map(row),
+        "Nothing has been asked here yet.",
+    )
+}

@@ -1,0 +1,76 @@
+//! A repo's settings as flags, and as text.
+
+use super::output::{fields, joined};
+use crate::protocol::{Repo, ReviewPolicy, SettingsPatch};
+use crate::text;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Settings")]
+pub struct SettingsArgs {
+    /// The command that a change has to pass before it lands ("" for none)
+    #[arg(long, value_name = "CMD")]
+    verify: Option<String>,
+    /// How long verify or prepare may take, such as 90s or 1h [default: 30m]
+    #[arg(long, value_name = "TIME", value_parser = seconds)]
+    verify_timeout: Option<u64>,
+    /// The command that installs dependencies in a checkout ("" for none)
+    #[arg(long, value_name = "CMD")]
+    prepare: Option<String>,
+    /// Who may approve: any, other (not the submitter) or person (no agent)
+    #[arg(long, value_name = "WHO", value_parser = one_of::<ReviewPolicy>("any, other or person"))]
+    review: Option<ReviewPolicy>,
+    /// The branch that tasks start from and land on
+    #[arg(long, value_name = "NAME")]
+    branch: Option<String>,
+    /// Ignored files that verify needs, such as .env.test ("" for none)
+    #[arg(long, value_name = "PATHS", value_delimiter = ',')]
+    copy: Option<Vec<String>>,
+    /// Whether the repo's commit hooks run on each change [default: true]
+    #[arg(long, value_name = "BOOL")]
+    hooks: Option<bool>,
+    /// What the repo is, for `zz repo list`
+    #[arg(long, value_name = "TEXT")]
+    description: Option<String>,
+}
+
+/// A parser whose error lists the `choices`.
+pub fn one_of<T: std::str::FromStr>(choices: &'static str) -> impl Fn(&str) -> Result<T, String> + Clone {
+    move |text| text.trim().parse().map_err(|_| format!("use {choices}"))
+}
+
+fn seconds(text: &str) -> Result<u64, String> {
+    let with_unit = || text.parse::<jiff::SignedDuration>().ok()?.as_secs().try_into().ok();
+    text.parse().ok().or_else(with_unit).ok_or_else(|| "use seconds, or a time such as 90s, 10m or 1h".to_owned())
+}
+
+impl From<SettingsArgs> for SettingsPatch {
+    fn from(args: SettingsArgs) -> Self {
+        let SettingsArgs { verify, verify_timeout, prepare, review, branch, copy, hooks, description } = args;
+        Self { description, branch, review, verify, verify_timeout, prepare, copy, hooks }
+    }
+}
+
+pub fn describe(heading: &str, repo: &Repo) -> String {
+    let settings = &repo.settings;
+    let limit = text::brief_duration(settings.timeout());
+    let verify = settings.verify.as_ref().map(|command| format!("{command}  (at most {limit})"));
+    let shown = fields(&[
+        ("  about", settings.description.clone()),
+        ("  path", repo.path.as_ref().unwrap_or(&repo.git_dir).display().to_string()),
+        (
+            "  branch",
+            format!("{}  (tasks start from its last commit and land on it; nothing is pushed)", settings.branch),
+        ),
+        (
+            "  verify",
+            verify.unwrap_or_else(|| {
+                "none, so changes land untested. Set one with `zz repo set --verify <command>`".into()
+            }),
+        ),
+        ("  prepare", settings.prepare.clone().unwrap_or_else(|| "none".into())),
+        ("  review", format!("{}  ({})", settings.review, settings.review.meaning())),
+        ("  copy", joined(&settings.copy)),
+        ("  hooks", if settings.hooks { String::new() } else { "skipped".into() }),
+    ]);
+    format!("{heading}{}\n{shown}", repo.slug)
+}

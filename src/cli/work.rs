@@ -1,0 +1,180 @@
+//! `zz work`, and running the loop with its log on a stream.
+
+use std::time::Duration;
+
+use clap::value_parser;
+use serde::Serialize;
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+
+use super::context::{Context, Watch, stop_on_signal};
+use super::models::ModelArgs;
+use super::output::{Output, has_terminal, local_time, remark};
+use super::repo::warn_of_uncommitted;
+use super::settings::one_of;
+use super::top;
+use crate::error::{Error, Result};
+use crate::forge::Client;
+use crate::forge::ops::AskList;
+use crate::git::Git;
+use crate::protocol::{Ask, AskId, AskKind, AskStatus, Level, Repo, Scope};
+use crate::text;
+use crate::tui::{App, Tab};
+use crate::work::{self, ModelSource, Options, Surroundings, Update};
+
+pub const TABS: [Tab; 4] = [Tab::Activity, Tab::Lanes, Tab::Protocol, Tab::Review];
+pub const MAX_TURNS: u32 = 60;
+
+#[derive(clap::Args)]
+pub struct WorkArgs {
+    #[command(flatten)]
+    watch: Watch,
+    /// coordinator takes only landings and requests, and contributor everything else
+    #[arg(long, default_value = "all", value_parser = one_of::<Scope>("all, coordinator or contributor"))]
+    scope: Scope,
+    #[command(flatten)]
+    model: ModelArgs,
+    /// Have a shell command do the tasks. It gets the prompt on stdin and the task in ZZ_TASK
+    #[arg(long, value_name = "CMD")]
+    exec: Option<String>,
+    /// How many Asks to work on at once
+    #[arg(long, short, default_value_t = 1, value_name = "N", value_parser = value_parser!(u8).range(1..=128))]
+    jobs: u8,
+    /// Give up on an Ask after this many replies of the model
+    #[arg(long, default_value_t = MAX_TURNS, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    max_turns: u32,
+    /// New Asks wake the loop at once. This is how often it also looks by itself
+    #[arg(long, default_value_t = 1000, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    poll_ms: u32,
+    /// Print a log in place of the full-screen view
+    #[arg(long)]
+    stdio: bool,
+    /// Exit when there is nothing left to take: with 1 if an Ask got stuck. Implies --stdio
+    #[arg(long)]
+    until_idle: bool,
+}
+
+pub async fn run(context: &Context, args: WorkArgs) -> Result<()> {
+    let repos = context.repos_to_serve(&args.watch).await?;
+    // With `--exec`, a model is used only if the user has named one.
+    let is_wanted = args.exec.is_none() || args.model.is_given();
+    let model = match args.model.provider(context) {
+        Ok(provider) => (is_wanted || provider.is_named).then_some(ModelSource::Provider(provider)),
+        Err(error) if is_wanted && args.scope != Scope::Coordinator => return Err(error),
+        Err(error) => {
+            remark(&format!("warning: {} What needs a model is left to others.", error.with_hint()));
+            None
+        }
+    };
+    let clones = repos.iter().filter_map(|repo| Git::open(repo.path.as_ref()?).ok());
+    warn_of_uncommitted(clones.map(|clone| clone.uncommitted_files()).sum());
+    let options = Options {
+        repos,
+        scope: args.scope,
+        jobs: args.jobs.into(),
+        until_idle: args.until_idle,
+        exec: args.exec,
+        model,
+        max_turns: args.max_turns,
+        poll: Duration::from_millis(args.poll_ms.into()),
+    };
+    if args.stdio || args.until_idle || context.out.json || !has_terminal() {
+        return run_with_log(context.surroundings()?, options, context.out).await;
+    }
+    let app = top::app(context, &TABS, Some(&options.repos))?;
+    top::open(context.surroundings()?, App { worker: Some(options), ..app }).await
+}
+
+/// What is left for a person when a worker exits.
+#[derive(Serialize)]
+struct Left {
+    stuck: Vec<AskId>,
+    to_review: Vec<AskId>,
+    blocked: Vec<AskId>,
+}
+
+async fn asks_in(client: &Client, repos: &[Repo], status: AskStatus, kind: Option<AskKind>) -> Result<Vec<Ask>> {
+    let mut asks = Vec::new();
+    for repo in repos {
+        asks.extend(
+            client
+                .call(AskList { repo: Some(repo.slug.clone()), status: Some(status), kind: kind.clone(), limit: None })
+                .await?,
+        );
+    }
+    Ok(asks)
+}
+
+pub async fn run_with_log(at: Surroundings, options: Options, out: Output) -> Result<()> {
+    let (client, repos, stop) = (at.client.clone(), options.repos.clone(), stop_on_signal()?);
+    let names: Vec<_> = repos.iter().map(|repo| repo.slug.to_string()).collect();
+    let stuck_before = asks_in(&client, &repos, AskStatus::Stuck, None).await?;
+    out.progress(&format!(
+        "Working on {} as {}, with {}.",
+        text::some_of(&names),
+        client.caller().agent,
+        text::count(options.jobs, "job")
+    ));
+    log_of(at, options, &stop, |line| out.progress(line)).await?;
+
+    let stuck = asks_in(&client, &repos, AskStatus::Stuck, None).await?;
+    let to_review = asks_in(&client, &repos, AskStatus::Open, Some(AskKind::ChangesetReview)).await?;
+    let mut blocked = asks_in(&client, &repos, AskStatus::Blocked, None).await?;
+    blocked.retain(|ask| {
+        ask.kind != AskKind::SubmitChangeset || !to_review.iter().any(|review| ask.depends_on.contains(&review.id))
+    });
+    let ids = |asks: &[Ask]| asks.iter().map(|ask| ask.id.clone()).collect();
+    out.result(&Left { stuck: ids(&stuck), to_review: ids(&to_review), blocked: ids(&blocked) }, |left| {
+        let parts = [
+            (&left.to_review, "to review: `zz review`"),
+            (&left.blocked, "blocked: `zz ask list --status blocked`"),
+            (&left.stuck, "stuck: `zz ask list --status stuck`"),
+        ];
+        let parts: Vec<_> = parts
+            .iter()
+            .filter(|(ids, _)| !ids.is_empty())
+            .map(|(ids, what)| format!("\n  {} {what}", ids.len()))
+            .collect();
+        format!("Nothing is left to take.{}", parts.concat())
+    })?;
+    let mut newly_stuck = stuck.iter().filter(|ask| !stuck_before.contains(ask));
+    newly_stuck.next().map_or(Ok(()), |ask| {
+        let (id, repo) = (&ask.id, ask.repo.name());
+        Err(Error::failed(format!(
+            "Ask {id} is stuck. {}",
+            text::headline(ask.reason.as_deref().unwrap_or_default(), 300)
+        ))
+        .hint(format!("Its work is kept. See `zz ask show {repo} {id}`, then `zz ask retry {repo} {id}`.")))
+    })
+}
+
+/// Runs the merge queue in this process until what has been approved is settled.
+pub async fn land_approved(context: &Context, repos: Vec<Repo>, stop: &CancellationToken) -> Result<()> {
+    log_of(context.surroundings()?, Options::landing(repos, true), stop, remark).await
+}
+
+async fn log_of(at: Surroundings, options: Options, stop: &CancellationToken, print: impl Fn(&str)) -> Result<()> {
+    let (updates, mut heard) = mpsc::unbounded_channel();
+    let working = tokio::spawn(work::run(at, options, updates, stop.clone()));
+    while let Some(update) = heard.recv().await {
+        let Update::Event { lane, at, event, .. } = update else { continue };
+        let Some((level, text)) = event.log_line() else { continue };
+        let mark = match level {
+            Level::Info => ' ',
+            Level::Success => '✓',
+            Level::Warning | Level::Error => '!',
+        };
+        print(&format!(
+            "{} {} {mark} {}",
+            local_time(at, "%H:%M:%S"),
+            text::pad(&lane, 20),
+            text.replace('\n', &format!("\n{:32}", ""))
+        ));
+    }
+    crate::error::Context::context(working.await, "run the work loop")??;
+    if stop.is_cancelled() {
+        Err(Error::interrupted().hint("Claims were released, and work so far is kept in its shard."))
+    } else {
+        Ok(())
+    }
+}

@@ -1,0 +1,53 @@
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+
+/// Set for every program that a loop starts, so that a `zz` run from there is not taken for a person.
+pub const AUTONOMOUS: &str = "ZZ_AUTONOMOUS";
+
+/// Credentials that model-chosen code does not get, and that are masked in what zz records.
+pub const SECRET_VARIABLES: [&str; 12] = [
+    "ANTHROPIC_API_KEY",
+    "ANTHROPIC_AUTH_TOKEN",
+    "CLOUDFLARE_API_KEY",
+    "CLOUDFLARE_API_TOKEN",
+    "GEMINI_API_KEY",
+    "GOOGLE_API_KEY",
+    "GROQ_API_KEY",
+    "OLLAMA_API_KEY",
+    "OPENAI_API_KEY",
+    "S8P_API_KEY",
+    "SALMONLOOP_API_KEY",
+    "ZZ_ID",
+];
+
+#[derive(Clone, Default)]
+pub struct Env(BTreeMap<OsString, OsString>);
+
+impl Env {
+    pub fn of_process() -> Self {
+        std::env::vars_os().collect()
+    }
+
+    /// A variable's value. An empty one counts as unset.
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.0.get(std::ffi::OsStr::new(name))?.to_str().map(str::trim).filter(|value| !value.is_empty())
+    }
+
+    pub fn first_of(&self, names: &[&str]) -> Option<&str> {
+        names.iter().find_map(|name| self.get(name))
+    }
+
+    pub fn secrets(&self) -> Vec<String> {
+        SECRET_VARIABLES.iter().filter_map(|name| self.get(name)).map(str::to_owned).collect()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&OsString, &OsString)> {
+        self.0.iter()
+    }
+}
+
+impl<K: Into<OsString>, V: Into<OsString>> FromIterator<(K, V)> for Env {
+    fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> Self {
+        Self(pairs.into_iter().map(|(name, value)| (name.into(), value.into())).collect())
+    }
+}

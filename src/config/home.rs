@@ -1,0 +1,55 @@
+use std::fs::DirBuilder;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use super::Env;
+use crate::error::{Context, Error, Result};
+
+/// The folder where zz keeps everything of its own.
+#[derive(Debug, Clone)]
+pub struct Home(PathBuf);
+
+impl Home {
+    pub fn at(path: impl Into<PathBuf>) -> Self {
+        Self(path.into())
+    }
+
+    pub fn locate(env: &Env) -> Result<Self> {
+        let path = env.get("ZZ_HOME").map(PathBuf::from).or_else(|| Some(Path::new(env.get("HOME")?).join(".zz")));
+        let path = path.ok_or_else(|| Error::invalid("zz has no home folder.").hint("Set ZZ_HOME or HOME."))?;
+        std::path::absolute(path).map(Self).context("find zz's home folder")
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    pub fn config_file(&self) -> PathBuf {
+        self.0.join("config.json")
+    }
+
+    pub fn themes(&self) -> PathBuf {
+        self.0.join("themes")
+    }
+
+    pub fn state(&self) -> Result<PathBuf> {
+        self.folder("state")
+    }
+
+    pub fn repos(&self) -> Result<PathBuf> {
+        self.folder("repos")
+    }
+
+    pub fn checkouts(&self) -> Result<PathBuf> {
+        self.folder("checkouts")
+    }
+
+    /// Made on first use, for the user's eyes only: it holds their code and transcripts.
+    fn folder(&self, name: &str) -> Result<PathBuf> {
+        let path = self.0.join(name);
+        let made = DirBuilder::new().recursive(true).mode(0o700).create(&path);
+        made.context(format_args!("make {}", path.display()))
+            .map_err(|error| error.hint("Set ZZ_HOME to a folder that you can write to."))?;
+        Ok(path)
+    }
+}

@@ -1,0 +1,273 @@
+//! One holder at a time: claims, leases, fences, and the return of what a dead process held.
+
+use std::time::Duration;
+
+use super::asks::check_is_live;
+use super::{Op, Server};
+use crate::error::{Error, ErrorKind, Result};
+use crate::forge::ops::{AskClaim, AskClaimNext, AskQueryClaimable, AskRelease, AskRenew, Next, Release, Serve};
+use crate::protocol::{
+    Ask, AskStatus, Claim, Class, Event, Level, Repo, ReviewPolicy, Role, Slug, Ticket, Timestamp, age, limits,
+};
+use crate::store::AskRecord;
+use crate::text;
+
+impl Server {
+    /// Returns to the queue whatever a lost worker held or a finished wait blocked. There is no daemon to do this,
+    /// so every request that would notice does it first.
+    pub(super) fn tend(&self) -> Result<()> {
+        if self.read(|op| Ok(op.lapsed()?.is_empty() && op.finished_waits()?.is_empty()))? {
+            return Ok(());
+        }
+        self.write(|op| {
+            op.lapsed()?.into_iter().try_for_each(|ask| op.take_back(ask))?;
+            op.finished_waits()?.into_iter().try_for_each(|mut ask| {
+                op.reopen(&mut ask)?;
+                op.tx.update_ask(&ask)
+            })
+        })
+    }
+}
+
+impl Serve<AskQueryClaimable> for Server {
+    fn serve(&self, request: AskQueryClaimable) -> Result<Vec<Ask>> {
+        self.tend()?;
+        let asks = self.read(|op| op.claimable(&request.repos, &request.classes, request.limit))?;
+        Ok(asks.into_iter().map(|record| record.ask).collect())
+    }
+}
+
+impl Serve<AskClaim> for Server {
+    fn serve(&self, request: AskClaim) -> Result<Claim> {
+        self.tend()?;
+        self.write(|op| {
+            let repo = op.repo(&request.repo)?;
+            let ask = op.ask(&repo.slug, &request.id)?;
+            if let Some(lane) = request.lane
+                && op.lane(&repo.slug, &lane)?.id != ask.lane
+            {
+                return Err(Error::not_found(format!("Ask {} is in Lane {}, not in {lane}.", ask.id, ask.lane))
+                    .hint("Leave out `--lane`: the id is enough."));
+            }
+            op.claim(repo, ask, request.lease_ms)
+        })
+    }
+}
+
+impl Serve<AskClaimNext> for Server {
+    fn serve(&self, request: AskClaimNext) -> Result<Next> {
+        self.tend()?;
+        let first = |op: &Op<'_>| Ok(op.claimable(&request.repos, &request.classes, 1)?.pop());
+        // Idle workers look without taking the write lock.
+        if let (None, idle) = self.read(|op| Ok((first(op)?, op.idle(&request)?)))? {
+            return Ok(idle);
+        }
+        self.write(|op| match first(op)? {
+            Some(ask) => Ok(Next::Claimed(Box::new(op.claim(op.repo(&ask.repo)?, ask, Some(request.lease_ms))?))),
+            None => op.idle(&request),
+        })
+    }
+}
+
+impl Serve<AskRenew> for Server {
+    fn serve(&self, request: AskRenew) -> Result<()> {
+        self.write(|op| {
+            let (_, mut ask) = op.held(&request.ticket)?;
+            ask.lease_until = ask.lease_until.map(|_| op.after(request.lease_ms));
+            op.tx.renew_lease(&ask)
+        })
+    }
+}
+
+impl Serve<AskRelease> for Server {
+    fn serve(&self, request: AskRelease) -> Result<Ask> {
+        self.write(|op| {
+            let (repo, mut ask) =
+                if request.ticket.fence.is_some() { op.held(&request.ticket)? } else { op.claimed(&request.ticket)? };
+            match request.why {
+                Release::Freely => op.let_go(&mut ask)?,
+                Release::Failed(reason) if ask.attempts < limits::ATTEMPTS => {
+                    end_claim(&mut ask, AskStatus::Open);
+                    ask.reason = Some(reason);
+                    op.tx.update_ask(&ask)?;
+                }
+                Release::Failed(reason) => {
+                    let tries = text::count(ask.attempts as usize, "attempt");
+                    op.give_up(&mut ask, format!("{tries} failed. {reason}"))?;
+                }
+                Release::Stuck(reason) => op.give_up(&mut ask, reason)?,
+                Release::BranchRed { tip, reason } => op.wait_for_green(&repo, &mut ask, &tip, reason)?,
+            }
+            Ok(ask.ask)
+        })
+    }
+}
+
+pub(super) fn end_claim(ask: &mut AskRecord, status: AskStatus) {
+    ask.status = status;
+    (ask.holder, ask.claimed_at, ask.lease_until) = (None, None, None);
+    (ask.process, ask.candidate, ask.wait) = (None, None, None);
+}
+
+/// Takes back the attempt that a process's claim counted.
+pub(super) fn refund(ask: &mut AskRecord) {
+    ask.attempts = ask.attempts.saturating_sub(ask.lease_until.is_some().into());
+}
+
+impl Op<'_> {
+    fn after(&self, millis: u64) -> Timestamp {
+        self.now.checked_add(Duration::from_millis(millis)).unwrap_or(self.now)
+    }
+
+    fn repos_landing(&self) -> Result<Vec<Slug>> {
+        let landings = self.tx.leased_asks()?.into_iter().filter(|ask| ask.kind.class() == Class::Land);
+        Ok(landings.map(|record| record.ask.repo).collect())
+    }
+
+    fn idle(&self, request: &AskClaimNext) -> Result<Next> {
+        let is_landing = self.repos_landing()?.iter().any(|repo| request.repos.contains(repo));
+        Ok(if is_landing { Next::Soon } else { Next::Nothing })
+    }
+
+    fn claimable(&self, repos: &[Slug], classes: &[Class], limit: u64) -> Result<Vec<AskRecord>> {
+        let landing = self.repos_landing()?;
+        let mut asks = Vec::new();
+        for repo in self.tx.repos()?.iter().filter(|repo| repos.contains(&repo.slug)) {
+            for &class in classes.iter().filter(|class| self.role(repo) >= class.role_needed()) {
+                let not_from = match (class, repo.settings.review) {
+                    // A second landing would only be overtaken, and have to verify again.
+                    (Class::Land, _) if landing.contains(&repo.slug) => continue,
+                    (Class::Review, ReviewPolicy::Person) if !self.caller.is_person() => continue,
+                    (Class::Review, ReviewPolicy::Other) => Some(&self.caller.agent),
+                    _ => None,
+                };
+                asks.extend(self.tx.open_asks(&repo.slug, class, not_from, limit)?);
+            }
+        }
+        asks.sort_by_key(|ask| (ask.kind.class(), std::cmp::Reverse(ask.priority), ask.created_at));
+        asks.truncate(limit.try_into().unwrap_or(usize::MAX));
+        Ok(asks)
+    }
+
+    fn claim(&self, repo: Repo, mut ask: AskRecord, lease_ms: Option<u64>) -> Result<Claim> {
+        self.require(&repo, ask.kind.class().role_needed(), &format!("claim a `{}` Ask", ask.kind))?;
+        // A stuck Ask is in front of a person, who may well do it by hand.
+        let is_free = ask.status == AskStatus::Open
+            || (lease_ms.is_none() && (ask.status == AskStatus::Stuck || ask.wait.is_some()));
+        if !is_free {
+            return Err(self.not_free(&ask));
+        }
+        if ask.kind.class() == Class::Review {
+            repo.settings.review.check(self.caller, &ask.from)?;
+        }
+        let lane = if ask.kind.makes_a_change() {
+            self.lane_for_work(&repo, &mut ask)?
+        } else {
+            self.lane(&repo.slug, &ask.lane)?
+        };
+        if ask.status != AskStatus::Open {
+            (ask.reason, ask.wait) = (None, None);
+        }
+        ask.status = AskStatus::Claimed;
+        ask.holder = Some(self.caller.agent.clone());
+        ask.fence += 1;
+        ask.claimed_at = Some(self.now);
+        ask.lease_until = lease_ms.map(|millis| self.after(millis));
+        ask.process = lease_ms.and_then(|_| self.wake.process());
+        ask.attempts += u32::from(lease_ms.is_some());
+        self.tx.update_ask(&ask)?;
+        Ok(Claim { ask: ask.ask, lane, repo })
+    }
+
+    pub(super) fn not_free(&self, ask: &Ask) -> Error {
+        let (id, repo) = (&ask.id, ask.repo.name());
+        match (&ask.holder, check_is_live(ask)) {
+            (_, Err(ended)) => ended,
+            (Some(holder), _) => {
+                let since = age(ask.claimed_at.unwrap_or(self.now), self.now);
+                Error::conflict(format!("Ask {id} is claimed by {holder}, who has held it for {since}."))
+                    .hint(format!("Take another, or free it with `zz ask release {repo} {id}`."))
+            }
+            (None, _) => {
+                let reason = text::headline(ask.reason.as_deref().unwrap_or_default(), 300);
+                Error::conflict(format!("Ask {id} is {}. {reason}", ask.status))
+                    .hint(format!("Run `zz ask show {repo} {id}` for more."))
+            }
+        }
+    }
+
+    /// The Ask, if the caller holds it under this very claim.
+    pub(super) fn held(&self, ticket: &Ticket) -> Result<(Repo, AskRecord)> {
+        let repo = self.repo(&ticket.repo)?;
+        let ask = self.ask(&repo.slug, &ticket.id)?;
+        if self.holds(&ask, ticket) {
+            return Ok((repo, ask));
+        }
+        Err(match ticket.fence {
+            Some(_) => Error::new(
+                ErrorKind::LostClaim,
+                format!("The claim on Ask {} has ended, so this result was refused.", ask.id),
+            ),
+            None if ask.status == AskStatus::Open => Error::conflict(format!("You do not hold Ask {}.", ask.id))
+                .hint(format!("Claim it first: `zz ask claim {} {}`.", repo.slug.name(), ask.id)),
+            None => self.not_free(&ask),
+        })
+    }
+
+    pub(super) fn holds(&self, ask: &Ask, ticket: &Ticket) -> bool {
+        ask.holder.as_ref() == Some(&self.caller.agent)
+            && ticket.fence.map_or(ask.lease_until.is_none(), |fence| fence == ask.fence)
+    }
+
+    /// A claimed Ask that the caller may free by hand: their own, or as a maintainer anyone's.
+    fn claimed(&self, ticket: &Ticket) -> Result<(Repo, AskRecord)> {
+        let repo = self.repo(&ticket.repo)?;
+        let ask = self.ask(&repo.slug, &ticket.id)?;
+        match &ask.holder {
+            None => {
+                return Err(Error::conflict(format!("Nobody holds Ask {}: it is {}.", ask.id, ask.status))
+                    .hint("Run `zz ask list --status claimed` to see the claims."));
+            }
+            Some(holder) if *holder != self.caller.agent => {
+                self.require(&repo, Role::Maintainer, "release another's claim")?
+            }
+            Some(_) => {}
+        }
+        Ok((repo, ask))
+    }
+
+    fn let_go(&self, ask: &mut AskRecord) -> Result<()> {
+        refund(ask);
+        end_claim(ask, AskStatus::Open);
+        self.tx.update_ask(ask)
+    }
+
+    pub(super) fn give_up(&self, ask: &mut AskRecord, reason: String) -> Result<()> {
+        end_claim(ask, AskStatus::Stuck);
+        ask.reason = Some(reason);
+        self.tx.update_ask(ask)?;
+        self.tell_dependants(ask)
+    }
+
+    fn lapsed(&self) -> Result<Vec<AskRecord>> {
+        let mut asks = self.tx.leased_asks()?;
+        asks.retain(|ask| {
+            ask.lease_until.is_some_and(|until| until < self.now)
+                || ask.process.as_ref().is_some_and(|name| self.wake.is_dead(name))
+        });
+        Ok(asks)
+    }
+
+    fn take_back(&self, mut ask: AskRecord) -> Result<()> {
+        ask.lost_workers += 1;
+        if let Some(holder) = &ask.holder {
+            let note =
+                Event::note(Level::Warning, format!("the worker on {} died or stalled, and lost its claim", ask.id));
+            self.tx.append_event(&ask.repo, ask.work_lane.as_ref().unwrap_or(&ask.lane), holder, self.now, &note)?;
+        }
+        if ask.lost_workers < limits::LOST_WORKERS {
+            return self.let_go(&mut ask);
+        }
+        self.give_up(&mut ask, format!("{} workers died or stalled while they held it.", limits::LOST_WORKERS))
+    }
+}

@@ -1,0 +1,141 @@
+//! Lanes, their history and transcripts, and the feed that watchers follow.
+
+use super::{Op, Server};
+use crate::error::Result;
+use crate::forge::ops::{
+    Changes, ChangesSince, Cursor, LaneGet, LaneList, LaneLog, Serve, TranscriptAppend, TranscriptRead,
+};
+use crate::protocol::{
+    Ask, Entry, Event, Lane, LaneId, LaneStatus, Recorded, Repo, Role, Slug, lane_name, limits, short_id,
+};
+
+impl Op<'_> {
+    pub(super) fn new_lane(&self, repo: &Repo, id: LaneId, name: String, objective: String) -> Lane {
+        Lane {
+            id,
+            repo: repo.slug.clone(),
+            name,
+            objective,
+            status: LaneStatus::Active,
+            origin: None,
+            related_lanes: Vec::new(),
+            coordinators: vec![repo.owner.clone()],
+            maintainers: vec![repo.owner.clone()],
+            scope: Vec::new(),
+            task: None,
+            agent: None,
+            head: None,
+            landed: None,
+            phase: None,
+            tokens: 0,
+            token_limit: limits::TOKENS_PER_TASK,
+            created_at: self.now,
+        }
+    }
+
+    /// The Lane in which the caller is to work on `ask`. The first claim opens it, and later ones carry on in it.
+    pub(super) fn lane_for_work(&self, repo: &Repo, ask: &mut Ask) -> Result<Lane> {
+        let lane = self.work_lane(ask)?.map_or_else(|| self.open_lane(repo, ask), Ok)?;
+        let lane = Lane { agent: Some(self.caller.agent.clone()), phase: None, ..lane };
+        self.tx.save_lane(&lane)?;
+        ask.work_lane = Some(lane.id.clone());
+        Ok(lane)
+    }
+
+    fn open_lane(&self, repo: &Repo, ask: &Ask) -> Result<Lane> {
+        let mut id = short_id();
+        while !self.tx.lanes_with_prefix(&repo.slug, &id)?.is_empty() {
+            id = short_id();
+        }
+        let mut name = lane_name(ask.description());
+        if !self.tx.lanes_named(&repo.slug, &name)?.is_empty() {
+            name = format!("{name}-{}", &id[..3]);
+        }
+        let needed = ask.depends_on.iter().map(|id| Ok(self.ask(&repo.slug, id)?.ask.work_lane));
+        Ok(Lane {
+            origin: Some(ask.lane.clone()),
+            related_lanes: needed.filter_map(Result::transpose).collect::<Result<_>>()?,
+            task: Some(ask.id.clone()),
+            ..self.new_lane(repo, id.into(), name, ask.description().to_owned())
+        })
+    }
+}
+
+impl Serve<LaneGet> for Server {
+    fn serve(&self, request: LaneGet) -> Result<Lane> {
+        self.read(|op| op.lane(&op.repo(&request.repo)?.slug, &request.lane))
+    }
+}
+
+impl Serve<LaneList> for Server {
+    fn serve(&self, request: LaneList) -> Result<Vec<Lane>> {
+        self.read(|op| op.tx.lanes(request.repo.as_ref()))
+    }
+}
+
+impl Serve<LaneLog> for Server {
+    fn serve(&self, request: LaneLog) -> Result<Vec<Entry>> {
+        self.read(|op| {
+            let repo = op.repo(&request.repo)?.slug;
+            let lane = request.lane.map(|lane| op.lane(&repo, &lane)).transpose()?;
+            op.tx.entries(&repo, lane.as_ref().map(|lane| &lane.id))
+        })
+    }
+}
+
+impl Serve<TranscriptAppend> for Server {
+    fn serve(&self, request: TranscriptAppend) -> Result<()> {
+        self.write(|op| {
+            let repo = op.repo(&request.repo)?;
+            op.require(&repo, Role::Contributor, "write a transcript")?;
+            let mut lane = op.lane(&repo.slug, &request.lane)?;
+            for (at, event) in &request.events {
+                match event {
+                    Event::Phase { phase } if lane.status == LaneStatus::Active => lane.phase = Some(*phase),
+                    Event::Usage { input, output } => {
+                        lane.tokens = lane.tokens.saturating_add(input.saturating_add(*output))
+                    }
+                    _ => {}
+                }
+                op.tx.append_event(&repo.slug, &lane.id, &op.caller.agent, *at, event)?;
+            }
+            op.tx.save_lane(&lane)
+        })
+    }
+}
+
+impl Serve<TranscriptRead> for Server {
+    fn serve(&self, request: TranscriptRead) -> Result<Vec<Recorded>> {
+        self.read(|op| {
+            let lane = op.lane(&op.repo(&request.repo)?.slug, &request.lane)?;
+            op.tx.events_after(&lane.repo, &lane.id, request.after)
+        })
+    }
+}
+
+impl Serve<ChangesSince> for Server {
+    fn serve(&self, request: ChangesSince) -> Result<Changes> {
+        self.tend()?;
+        let since = request.cursor;
+        let is_watched = |repo: &Slug| request.repos.as_ref().is_none_or(|repos| repos.contains(repo));
+        self.read(|op| {
+            let entries = op.tx.entries_after(since.entry)?;
+            let asks = op.tx.asks_changed_since(since.revision)?.into_iter().map(|record| record.ask);
+            Ok(Changes {
+                cursor: Cursor {
+                    revision: op.tx.latest_revision()?,
+                    entry: entries.last().map_or(since.entry, |entry| entry.seq),
+                },
+                repos: op.tx.repos()?.into_iter().filter(|repo| is_watched(&repo.slug)).collect(),
+                lanes: op
+                    .tx
+                    .lanes_changed_since(since.revision)?
+                    .into_iter()
+                    .filter(|lane| is_watched(&lane.repo))
+                    .collect(),
+                asks: asks.filter(|ask| is_watched(&ask.repo)).collect(),
+                entries: entries.into_iter().filter(|entry| is_watched(&entry.repo)).collect(),
+            })
+        })
+    }
+}

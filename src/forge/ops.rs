@@ -1,0 +1,396 @@
+//! The requests, and what each one returns.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::protocol::{
+    AgentId, Ask, AskId, AskKind, Check, Claim, Class, CommitId, Entry, Event, FileDiff, Lane, LaneId, Recorded, Repo,
+    SettingsPatch, Slug, Task, Ticket, Timestamp, Verdict, to_payload,
+};
+pub use crate::store::AskFilter as AskList;
+
+pub trait Operation: Into<Request> {
+    type Output;
+    fn output(response: Response) -> Option<Self::Output>;
+}
+
+/// Makes `Request` and `Response` from one table, so that they cannot disagree.
+macro_rules! operations {
+    ($($name:ident -> $output:ty,)*) => {
+        #[derive(Debug, Clone, Serialize, Deserialize)]
+        #[serde(tag = "tool", content = "args", rename_all = "snake_case")]
+        pub enum Request {
+            $($name($name),)*
+        }
+
+        #[derive(Debug, Clone, Serialize, Deserialize)]
+        #[serde(tag = "tool", content = "result", rename_all = "snake_case")]
+        pub enum Response {
+            $($name(Box<$output>),)*
+        }
+
+        $(
+            impl From<$name> for Request {
+                fn from(operation: $name) -> Self {
+                    Self::$name(operation)
+                }
+            }
+
+            impl Operation for $name {
+                type Output = $output;
+                fn output(response: Response) -> Option<$output> {
+                    if let Response::$name(output) = response { Some(*output) } else { None }
+                }
+            }
+        )*
+
+        impl Request {
+            pub(super) fn serve<S>(self, server: &S) -> crate::error::Result<Response>
+            where
+                S: $(Serve<$name> +)* Sized,
+            {
+                match self {
+                    $(Self::$name(operation) => Ok(Response::$name(Box::new(server.serve(operation)?))),)*
+                }
+            }
+        }
+    };
+}
+
+/// How the local forge carries out one operation.
+pub(super) trait Serve<O: Operation> {
+    fn serve(&self, operation: O) -> crate::error::Result<O::Output>;
+}
+
+operations! {
+    RepoCreate -> Repo,
+    RepoAdd -> Linked,
+    RepoSet -> Repo,
+    RepoGet -> Repo,
+    RepoList -> Vec<Repo>,
+    AskPost -> Ask,
+    AskPostMany -> Vec<Ask>,
+    AskGet -> Ask,
+    AskList -> Vec<Ask>,
+    AskSet -> Ask,
+    AskRetry -> Ask,
+    AskQueryClaimable -> Vec<Ask>,
+    AskClaim -> Claim,
+    AskClaimNext -> Next,
+    AskRenew -> (),
+    AskRelease -> Ask,
+    AskAnswer -> Ask,
+    ShardSave -> Lane,
+    ChangesetSubmit -> Submitted,
+    LandPrepare -> Landing,
+    LandFinish -> Landing,
+    LaneGet -> Lane,
+    LaneList -> Vec<Lane>,
+    LaneLog -> Vec<Entry>,
+    TranscriptAppend -> (),
+    TranscriptRead -> Vec<Recorded>,
+    ChangesSince -> Changes,
+    GitDiff -> Vec<FileDiff>,
+    GitShowFile -> Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct RepoCreate {
+    pub name: String,
+    pub owner: Option<AgentId>,
+    pub settings: SettingsPatch,
+}
+
+/// Links the clone at `path`. For one that is linked already, this only changes `settings`.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct RepoAdd {
+    pub path: PathBuf,
+    pub name: Option<String>,
+    pub settings: SettingsPatch,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Linked {
+    #[serde(flatten)]
+    pub repo: Repo,
+    /// The kinds of project that its commands were found from.
+    pub detected: Vec<String>,
+    pub uncommitted_files: usize,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct RepoSet {
+    pub repo: Slug,
+    pub settings: SettingsPatch,
+}
+
+/// Finds a repo by its slug, or by its name alone.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct RepoGet {
+    pub name: String,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct RepoList {
+    pub query: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct AskPost {
+    pub repo: Slug,
+    pub lane: Option<LaneId>,
+    pub kind: AskKind,
+    pub payload: Value,
+    #[serde(default)]
+    pub priority: i64,
+    #[serde(default)]
+    pub after: Vec<AskId>,
+}
+
+impl AskPost {
+    pub fn task(repo: Slug, task: &Task) -> Self {
+        Self { repo, lane: None, kind: AskKind::Work, payload: to_payload(task), priority: 0, after: Vec::new() }
+    }
+}
+
+/// Posts all of them or none.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct AskPostMany {
+    pub asks: Vec<AskPost>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct AskGet {
+    pub repo: Slug,
+    pub id: AskId,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct AskSet {
+    pub repo: Slug,
+    pub id: AskId,
+    pub priority: Option<i64>,
+    /// Replaces what it waits for.
+    pub after: Option<Vec<AskId>>,
+}
+
+/// Puts a stuck, waiting or closed task back in the queue with fresh bounds. Returns the Ask that carries it on.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct AskRetry {
+    pub repo: Slug,
+    pub id: AskId,
+}
+
+/// The open Asks that the caller may claim, in the order in which to take them.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct AskQueryClaimable {
+    pub repos: Vec<Slug>,
+    pub classes: Vec<Class>,
+    pub limit: u64,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct AskClaim {
+    pub repo: Slug,
+    pub id: AskId,
+    /// The Lane that the caller expects the Ask to be in.
+    pub lane: Option<LaneId>,
+    /// Without a lease, the claim lasts until it is released.
+    pub lease_ms: Option<u64>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct AskClaimNext {
+    pub repos: Vec<Slug>,
+    pub classes: Vec<Class>,
+    pub lease_ms: u64,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Next {
+    Claimed(Box<Claim>),
+    /// Nothing now, but a landing is under way, and its end may free more.
+    Soon,
+    Nothing,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct AskRenew {
+    #[serde(flatten)]
+    pub ticket: Ticket,
+    pub lease_ms: u64,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct AskRelease {
+    #[serde(flatten)]
+    pub ticket: Ticket,
+    #[serde(default)]
+    pub why: Release,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Release {
+    /// Through no fault of the Ask's, so it costs no attempt.
+    #[default]
+    Freely,
+    Failed(String),
+    /// Another try would go the same way.
+    Stuck(String),
+    /// The branch fails at `tip` without this change. The Ask waits for the branch or the settings to change.
+    BranchRed {
+        tip: CommitId,
+        reason: String,
+    },
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct AskAnswer {
+    #[serde(flatten)]
+    pub ticket: Ticket,
+    pub verdict: Verdict,
+    #[serde(default)]
+    pub reason: String,
+    /// With a review's denial: send the change back to an agent, rather than close its Lane.
+    #[serde(default)]
+    pub follow_up: bool,
+}
+
+/// Keeps `head`, a commit in the repo, as the task's work so far.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct ShardSave {
+    #[serde(flatten)]
+    pub ticket: Ticket,
+    pub head: CommitId,
+}
+
+/// Completes a task with the change that `head` makes to its parent, and asks for its review and its landing.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct ChangesetSubmit {
+    #[serde(flatten)]
+    pub ticket: Ticket,
+    pub head: CommitId,
+    pub summary: String,
+    pub verify: Option<Check>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Submitted {
+    pub lane: LaneId,
+    pub base: CommitId,
+    pub head: CommitId,
+    pub review: AskId,
+    pub submit: AskId,
+}
+
+/// Merges an approved change onto the branch's tip, without moving the branch.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct LandPrepare {
+    #[serde(flatten)]
+    pub ticket: Ticket,
+}
+
+/// Lands `commit` if `verify` passed, and sends the change back if it failed.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct LandFinish {
+    #[serde(flatten)]
+    pub ticket: Ticket,
+    pub commit: CommitId,
+    pub verify: Option<Check>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Landing {
+    /// Run `repo`'s verify command on `commit`, then send `LandFinish`.
+    Verify { repo: Box<Repo>, tip: CommitId, commit: CommitId },
+    /// The claim is over: the change has landed, gone back or begun to wait, as the Ask says.
+    Settled(Box<Ask>),
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct LaneGet {
+    pub repo: Slug,
+    pub lane: LaneId,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct LaneList {
+    pub repo: Option<Slug>,
+}
+
+/// The history of one Lane or of all, oldest first.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct LaneLog {
+    pub repo: Slug,
+    pub lane: Option<LaneId>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct TranscriptAppend {
+    pub repo: Slug,
+    pub lane: LaneId,
+    pub events: Vec<(Timestamp, Event)>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct TranscriptRead {
+    pub repo: Slug,
+    pub lane: LaneId,
+    pub after: u64,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Cursor {
+    pub revision: u64,
+    pub entry: u64,
+}
+
+/// What has changed after `cursor`, in the given repos or else in all. The default cursor gets everything.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct ChangesSince {
+    pub repos: Option<Vec<Slug>>,
+    pub cursor: Cursor,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Changes {
+    pub cursor: Cursor,
+    /// All of them, changed or not.
+    pub repos: Vec<Repo>,
+    pub lanes: Vec<Lane>,
+    pub asks: Vec<Ask>,
+    pub entries: Vec<Entry>,
+}
+
+/// What `head` changes in its parent.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct GitDiff {
+    pub repo: Slug,
+    pub head: CommitId,
+}
+
+/// A file's text. Nothing, if it is absent or binary.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct GitShowFile {
+    pub repo: Slug,
+    pub commit: CommitId,
+    pub path: String,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_request_is_a_tool_name_and_plain_arguments() {
+        let wire = r#"{"tool":"ask_release","args":{"repo":"a/b","id":"x","fence":3,"why":{"failed":"no"}}}"#;
+        let request: Request = serde_json::from_str(wire).unwrap();
+        assert!(matches!(&request, Request::AskRelease(release) if release.ticket.fence == Some(3)));
+        assert_eq!(serde_json::to_string(&request).unwrap(), wire);
+    }
+}

@@ -1,0 +1,143 @@
+//! What differs between two trees.
+
+use std::fmt::Write;
+use std::time::Duration;
+
+use bstr::BString;
+use gix::ObjectId;
+use gix::object::tree::diff::ChangeDetached;
+use gix::objs::tree::{EntryKind, EntryMode};
+use similar::{ChangeTag, TextDiff};
+
+use super::Git;
+use crate::error::{Context, Result};
+use crate::protocol::{CommitId, FileDiff, FileStatus};
+use crate::text;
+
+const MAX_DIFFED_BYTES: u64 = 8 << 20;
+
+/// One state of a path.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Version {
+    pub kind: EntryKind,
+    pub id: ObjectId,
+}
+
+#[derive(Debug, Clone)]
+pub struct Change {
+    pub path: BString,
+    pub renamed_from: Option<BString>,
+    pub old: Option<Version>,
+    pub new: Option<Version>,
+}
+
+impl From<ChangeDetached> for Change {
+    fn from(change: ChangeDetached) -> Self {
+        let version = |mode: EntryMode, id| (!mode.is_tree()).then(|| Version { kind: mode.kind(), id });
+        let (path, renamed_from, old, new) = match change {
+            ChangeDetached::Addition { location, entry_mode, id, .. } => {
+                (location, None, None, version(entry_mode, id))
+            }
+            ChangeDetached::Deletion { location, entry_mode, id, .. } => {
+                (location, None, version(entry_mode, id), None)
+            }
+            ChangeDetached::Modification { location, previous_entry_mode, previous_id, entry_mode, id } => {
+                (location, None, version(previous_entry_mode, previous_id), version(entry_mode, id))
+            }
+            ChangeDetached::Rewrite {
+                source_location, source_entry_mode, source_id, location, entry_mode, id, ..
+            } => (location, Some(source_location), version(source_entry_mode, source_id), version(entry_mode, id)),
+        };
+        Self { path, renamed_from, old, new }
+    }
+}
+
+impl Git {
+    /// Every file that differs, by path. A rename is a deletion and an addition.
+    pub fn changes(&self, old: ObjectId, new: ObjectId) -> Result<Vec<Change>> {
+        self.changes_with(old, new, None)
+    }
+
+    fn changes_with(&self, old: ObjectId, new: ObjectId, renames: Option<gix::diff::Rewrites>) -> Result<Vec<Change>> {
+        let doing = "compare two trees";
+        let (old, new) = (self.repo.find_tree(old).context(doing)?, self.repo.find_tree(new).context(doing)?);
+        let options = gix::diff::Options::default().with_rewrites(renames);
+        let changes = self.repo.diff_tree_to_tree(&old, &new, options).context(doing)?.into_iter().map(Change::from);
+        let mut files: Vec<_> = changes.filter(|change| change.old.or(change.new).is_some()).collect();
+        files.sort_by(|a, b| a.path.cmp(&b.path));
+        Ok(files)
+    }
+
+    pub fn diff(&self, base: &CommitId, head: &CommitId) -> Result<Vec<FileDiff>> {
+        let changes = self.changes_with(self.tree_of(base)?, self.tree_of(head)?, Some(Default::default()))?;
+        changes.into_iter().map(|change| self.file_diff(change)).collect()
+    }
+
+    fn file_diff(&self, change: Change) -> Result<FileDiff> {
+        let status = match (&change.renamed_from, change.old, change.new) {
+            (Some(_), ..) => FileStatus::Renamed,
+            (_, None, _) => FileStatus::Added,
+            (_, _, None) => FileStatus::Deleted,
+            _ => FileStatus::Modified,
+        };
+        let mut file = FileDiff {
+            path: change.path.to_string(),
+            status,
+            old_path: change.renamed_from.as_ref().map(BString::to_string),
+            notes: kind_note(&change).map(str::to_owned).into_iter().collect(),
+            added: 0,
+            removed: 0,
+            hunks: String::new(),
+        };
+        match (self.content(change.old)?, self.content(change.new)?) {
+            (Some(old), Some(new)) if text::is_binary(&old) || text::is_binary(&new) => {
+                file.notes.push(format!("binary, {} → {} bytes", old.len(), new.len()));
+            }
+            (Some(old), Some(new)) => write_hunks(&mut file, &old, &new),
+            _ => file.notes.push("too large to show".to_owned()),
+        }
+        Ok(file)
+    }
+
+    /// What to diff for `version`, unless it is too large.
+    pub(super) fn content(&self, version: Option<Version>) -> Result<Option<Vec<u8>>> {
+        match version {
+            None => Ok(Some(Vec::new())),
+            Some(Version { kind: EntryKind::Commit, id }) => Ok(Some(format!("commit {id}\n").into_bytes())),
+            Some(Version { id, .. }) => {
+                let size = self.repo.find_header(id).context("read a file from git")?.size();
+                (size <= MAX_DIFFED_BYTES).then(|| self.blob(id)).transpose()
+            }
+        }
+    }
+}
+
+fn kind_note(change: &Change) -> Option<&'static str> {
+    match (change.old.map(|old| old.kind), change.new?.kind) {
+        (_, EntryKind::Link) => Some("symbolic link"),
+        (_, EntryKind::Commit) => Some("submodule"),
+        (None, EntryKind::BlobExecutable) => Some("executable"),
+        (Some(old), new) if old == new => None,
+        (_, EntryKind::BlobExecutable) => Some("now executable"),
+        (Some(EntryKind::BlobExecutable), _) => Some("no longer executable"),
+        (Some(_), _) => Some("now a plain file"),
+        (None, _) => None,
+    }
+}
+
+fn write_hunks(file: &mut FileDiff, old: &[u8], new: &[u8]) {
+    // Split as git does: a lone carriage return ends no line.
+    let [old, new] = [old, new].map(|bytes| bytes.split_inclusive(|&byte| byte == b'\n').collect::<Vec<_>>());
+    let diff = TextDiff::configure().timeout(Duration::from_secs(1)).diff_slices(&old, &new);
+    for hunk in diff.unified_diff().iter_hunks() {
+        let _ = writeln!(file.hunks, "{}", hunk.header());
+        for line in hunk.iter_changes() {
+            file.added += usize::from(line.tag() == ChangeTag::Insert);
+            file.removed += usize::from(line.tag() == ChangeTag::Delete);
+            let _ = write!(file.hunks, "{}{}", line.tag(), String::from_utf8_lossy(line.value()));
+            if !file.hunks.ends_with('\n') {
+                file.hunks.push_str("\n\\ No newline at end of file\n");
+            }
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! Carrying a change onto a newer commit, in memory.
+
+use bstr::ByteSlice;
+use gix::ObjectId;
+use gix::merge::blob::builtin_driver::text::Labels;
+use gix::merge::tree::TreatAsUnresolved;
+
+use super::Git;
+use crate::error::{Context, Result};
+use crate::protocol::CommitId;
+
+// Labels of our own tell zz's markers from a file that is about merge conflicts.
+const LANDED: &str = "zz:landed";
+const TASK: &str = "zz:task";
+
+pub struct Merged {
+    /// With markers in the files that conflict.
+    pub tree: ObjectId,
+    pub conflicts: Vec<String>,
+}
+
+pub fn has_conflict_markers(content: &[u8]) -> bool {
+    content.lines().any(|line| {
+        let label = line.trim_start_with(|c| c == '<' || c == '>');
+        line.len() - label.len() >= 7 && [LANDED, TASK].iter().any(|ours| label.trim_start().starts_with_str(ours))
+    })
+}
+
+impl Git {
+    /// `onto` with the difference between `base` and `head` applied. No history is walked, so shallow clones work.
+    pub fn merge(&self, base: &CommitId, head: &CommitId, onto: &CommitId) -> Result<Merged> {
+        if base == onto {
+            return Ok(Merged { tree: self.tree_of(head)?, conflicts: Vec::new() });
+        }
+        let doing = "merge the change";
+        let labels =
+            Labels { ancestor: Some("zz:base".into()), current: Some(LANDED.into()), other: Some(TASK.into()) };
+        let options = self.repo.tree_merge_options().context(doing)?;
+        let (base, onto, head) = (self.tree_of(base)?, self.tree_of(onto)?, self.tree_of(head)?);
+        let mut outcome = self.repo.merge_trees(base, onto, head, labels, options).context(doing)?;
+        let unresolved = outcome.conflicts.iter().filter(|conflict| conflict.is_unresolved(TreatAsUnresolved::git()));
+        let mut conflicts: Vec<_> = unresolved
+            .flat_map(|conflict| [conflict.ours.location(), conflict.theirs.location()])
+            .map(ToString::to_string)
+            .collect();
+        conflicts.sort();
+        conflicts.dedup();
+        Ok(Merged { tree: outcome.tree.write().context(doing)?.detach(), conflicts })
+    }
+
+    /// The files that `new` changes and leaves with zz's conflict markers.
+    pub fn unresolved_files(&self, old: ObjectId, new: ObjectId) -> Result<Vec<String>> {
+        let mut files = Vec::new();
+        for change in self.changes(old, new)? {
+            if self.content(change.new)?.is_some_and(|content| has_conflict_markers(&content)) {
+                files.push(change.path.to_string());
+            }
+        }
+        Ok(files)
+    }
+}

@@ -1,0 +1,267 @@
+//! Objects, refs, diffs and merges. gix does these in memory. The `git` program does whatever touches a working
+//! tree, so that the user's filters, hooks and credentials apply.
+
+mod branch;
+mod diff;
+mod merge;
+mod program;
+mod seed;
+mod staged;
+mod user_checkout;
+
+use std::path::{Path, PathBuf};
+
+use bstr::{BString, ByteSlice};
+use gix::ObjectId;
+use gix::refs::transaction::PreviousValue;
+
+pub use branch::{Advance, Advanced};
+pub use merge::{Merged, has_conflict_markers};
+pub use program::{GitCommand, REPO_VARIABLES, clone};
+pub use staged::Staged;
+pub use user_checkout::Obstacle;
+
+use crate::error::{Context, Error, Result};
+use crate::protocol::{AgentId, CommitId};
+
+/// An open repository. It belongs to one thread; opening another is cheap.
+pub struct Git {
+    repo: gix::Repository,
+}
+
+/// A commit's author or committer.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Person {
+    pub name: String,
+    pub email: String,
+}
+
+pub struct CommitInfo {
+    pub tree: ObjectId,
+    pub author: Person,
+    pub message: String,
+}
+
+fn object_id(commit: &CommitId) -> Result<ObjectId> {
+    ObjectId::from_hex(commit.as_bytes())
+        .map_err(|_| Error::invalid(format!("`{commit}` is not a commit's full hash.")))
+}
+
+fn commit_id(id: impl Into<ObjectId>) -> CommitId {
+    id.into().to_string().into()
+}
+
+/// The user's `user.email` as git would read it in `dir`.
+pub fn configured_email(dir: &Path) -> Option<String> {
+    let git_dir = gix::discover::upwards(dir).ok().map(|found| found.into_repository_and_work_tree_directories().0);
+    let config = gix::config(git_dir.as_deref(), &gix::open::Options::default()).ok()?;
+    Some(config.string("user.email")?.to_string()).filter(|email| !email.trim().is_empty())
+}
+
+impl Git {
+    pub fn open(git_dir: &Path) -> Result<Self> {
+        // What the queue records as saved has to survive a power cut, whatever the repo's own setting.
+        let options = gix::open::Options::default().config_overrides(["core.fsync=committed,reference"]);
+        let opened = gix::open_opts(git_dir, options).context(format_args!("open the repo at {}", git_dir.display()));
+        let repo = opened.map_err(|error| error.hint("If it has moved, run `zz repo add` in its new place."))?;
+        Ok(Self { repo })
+    }
+
+    /// The repository that `dir` is in.
+    pub fn discover(dir: &Path) -> Result<Self> {
+        let Ok(found) = gix::discover::upwards(dir) else {
+            return Err(Error::not_found(format!("{} is not in a git repository.", dir.display()))
+                .hint("Go to a clone of your project, or make one with `git init` and a first commit."));
+        };
+        let (git_dir, work_tree) = found.into_repository_and_work_tree_directories();
+        let place = work_tree.unwrap_or(git_dir);
+        Self::open(&place.canonicalize().context(format_args!("find {}", place.display()))?)
+    }
+
+    /// A new bare repository whose `branch` has one commit, holding `files`.
+    pub fn create(path: &Path, branch: &str, files: &[(&str, &str)], owner: &AgentId) -> Result<Self> {
+        let parent = path.parent().unwrap_or(path);
+        GitCommand::new(parent, ["init", "--quiet", "--bare"])
+            .arg(format!("--initial-branch={branch}"))
+            .arg(path)
+            .env("GIT_DEFAULT_REF_FORMAT", "files")
+            .run()?;
+        GitCommand::new(path, ["--git-dir=.", "config", "core.fsync", "committed"]).run()?;
+        let git = Self::open(path)?;
+        let mut tree = git.repo.empty_tree().edit().context("start a tree")?;
+        for (name, content) in files {
+            let blob = git.repo.write_blob(content).context("write a file")?;
+            tree.upsert(*name, gix::objs::tree::EntryKind::Blob, blob).context("add a file to a tree")?;
+        }
+        let tree = tree.write().context("write a tree")?.detach();
+        let commit = git.commit(tree, None, &git.person_for(owner), "Start the repo\n")?;
+        git.set_ref(&format!("refs/heads/{branch}"), &commit)?;
+        Ok(git)
+    }
+
+    /// The folder of objects and refs, which all of a clone's worktrees share.
+    pub fn common_dir(&self) -> PathBuf {
+        self.repo.common_dir().canonicalize().unwrap_or_else(|_| self.repo.common_dir().to_owned())
+    }
+
+    pub fn work_tree(&self) -> Option<&Path> {
+        self.repo.workdir()
+    }
+
+    pub fn setting(&self, key: &str) -> Option<String> {
+        self.repo.config_snapshot().string(key).map(|value| value.to_string())
+    }
+
+    pub fn current_branch(&self) -> Option<String> {
+        Some(self.repo.head_name().ok()??.as_bstr().strip_prefix(b"refs/heads/")?.to_str().ok()?.to_owned())
+    }
+
+    pub fn head(&self) -> Option<CommitId> {
+        self.repo.head_id().ok().map(commit_id)
+    }
+
+    pub fn find_ref(&self, name: &str) -> Option<CommitId> {
+        self.repo.try_find_reference(name).ok()??.peel_to_id().ok().map(commit_id)
+    }
+
+    pub fn tip(&self, branch: &str) -> Result<CommitId> {
+        self.find_ref(&format!("refs/heads/{branch}")).ok_or_else(|| {
+            Error::not_found(format!("The repo at {} has no branch `{branch}`.", self.common_dir().display()))
+                .hint("Name one that has a commit: `zz repo set --branch <name>`.")
+        })
+    }
+
+    /// Points one of zz's own refs at `commit`.
+    pub fn set_ref(&self, name: &str, commit: &CommitId) -> Result<()> {
+        let target = object_id(commit)?;
+        let committer = signature(&Person { name: "zz".into(), email: String::new() });
+        let write = || {
+            let name = gix::refs::FullName::try_from(name).context("name a ref")?;
+            let edit = gix::refs::transaction::RefEdit::update(name, target, PreviousValue::Any, "zz");
+            self.repo.edit_references_as([edit], Some(committer.to_ref(&mut Default::default()))).context("write a ref")
+        };
+        write().map(drop).or_else(|_| {
+            // zz writes each of its refs under a lock of its own, so a lock file here was left by a killed process.
+            let _ = std::fs::remove_file(self.repo.common_dir().join(format!("{name}.lock")));
+            write().map(drop)
+        })
+    }
+
+    pub fn delete_ref(&self, name: &str) -> Result<()> {
+        GitCommand::new(self.repo.common_dir(), ["--git-dir=.", "update-ref", "-d", name]).run().map(drop)
+    }
+
+    /// The name and address that `agent`'s commits carry.
+    pub fn person_for(&self, agent: &AgentId) -> Person {
+        let is_the_user = self.setting("user.email").is_none_or(|email| email.trim() == agent.person());
+        let user_name = self.setting("user.name").filter(|name| is_the_user && !name.trim().is_empty());
+        let name = agent.managed_name().map(str::to_owned).or(user_name).unwrap_or_else(|| agent.short().to_owned());
+        Person { name: name.replace(['<', '>', '\n'], ""), email: agent.person().to_owned() }
+    }
+
+    pub fn commit(
+        &self,
+        tree: ObjectId,
+        parent: Option<&CommitId>,
+        author: &Person,
+        message: &str,
+    ) -> Result<CommitId> {
+        let committer = self.repo.committer().and_then(|user| user.ok()?.to_owned().ok());
+        let commit = gix::objs::Commit {
+            tree,
+            parents: parent.map(object_id).transpose()?.into_iter().collect(),
+            author: signature(author),
+            committer: committer.unwrap_or_else(|| signature(author)),
+            encoding: None,
+            message: message.into(),
+            extra_headers: Vec::new(),
+        };
+        self.repo.write_object(commit).map(commit_id).context("write a commit")
+    }
+
+    pub fn commit_info(&self, id: &CommitId) -> Result<CommitInfo> {
+        let doing = format!("read commit {}", id.short());
+        let commit = self.repo.find_commit(object_id(id)?).context(&doing)?;
+        let author = commit.author().context(&doing)?;
+        Ok(CommitInfo {
+            tree: commit.tree_id().context(&doing)?.detach(),
+            author: Person { name: author.name.to_string(), email: author.email.to_string() },
+            message: commit.message_raw_sloppy().to_string(),
+        })
+    }
+
+    /// A shard's commit has one parent, which is its change's base.
+    pub fn parent_of(&self, commit: &CommitId) -> Result<CommitId> {
+        let found =
+            self.repo.find_commit(object_id(commit)?).context(format_args!("read commit {}", commit.short()))?;
+        let parent = found.parent_ids().next().map(commit_id);
+        parent.ok_or_else(|| Error::invalid(format!("Commit {} has no parent to compare it with.", commit.short())))
+    }
+
+    pub fn tree_of(&self, commit: &CommitId) -> Result<ObjectId> {
+        Ok(self.commit_info(commit)?.tree)
+    }
+
+    /// The commits that `tip` has and `since` has not, newest first, with their messages.
+    pub fn log(&self, since: &CommitId, tip: &CommitId) -> Result<Vec<(CommitId, String)>> {
+        let doing = "read the branch's history";
+        let walk = self.repo.rev_walk([object_id(tip)?]).with_hidden([object_id(since)?]).all().context(doing)?;
+        walk.map(|step| {
+            let commit = step.context(doing)?.object().context(doing)?;
+            Ok((commit_id(commit.id), commit.message_raw_sloppy().to_string()))
+        })
+        .collect()
+    }
+
+    /// The bytes of the file at `path` in `tree`, if there is one.
+    pub fn file(&self, tree: ObjectId, path: &str) -> Result<Option<Vec<u8>>> {
+        let doing = format!("read {path}");
+        let entry = self.repo.find_tree(tree).context(&doing)?.lookup_entry_by_path(path).context(&doing)?;
+        entry.filter(|entry| entry.mode().is_blob_or_symlink()).map(|entry| self.blob(entry.object_id())).transpose()
+    }
+
+    /// The names at the top of `tree`, with an id that changes when their content does.
+    pub fn top_level(&self, tree: ObjectId) -> Result<Vec<(BString, ObjectId)>> {
+        let tree = self.repo.find_tree(tree).context("read a tree")?;
+        let entries = tree.decode().context("read a tree")?.entries;
+        Ok(entries.iter().map(|entry| (entry.filename.to_owned(), entry.oid.to_owned())).collect())
+    }
+
+    fn blob(&self, id: ObjectId) -> Result<Vec<u8>> {
+        Ok(self.repo.find_blob(id).context("read a file from git")?.take_data())
+    }
+
+    /// Copies from `source` whatever of `tree` this repository lacks.
+    pub fn import_tree(&self, source: &Self, tree: ObjectId) -> Result<()> {
+        use gix::objs::Write;
+        let doing = "copy the change into the repo";
+        let mut pending = vec![tree];
+        let mut missing = Vec::new();
+        while let Some(id) = pending.pop() {
+            if self.repo.has_object(id).context(doing)? {
+                continue;
+            }
+            missing.push(id);
+            if source.repo.find_header(id).context(doing)?.kind() == gix::objs::Kind::Tree {
+                let tree = source.repo.find_tree(id).context(doing)?;
+                let entries = tree.decode().context(doing)?.entries;
+                pending
+                    .extend(entries.iter().filter(|entry| !entry.mode.is_commit()).map(|entry| entry.oid.to_owned()));
+            }
+        }
+        // Children first, so that a tree in the repo is always whole, whenever a crash comes.
+        for id in missing.into_iter().rev() {
+            let object = source.repo.find_object(id).context(doing)?;
+            self.repo.write_buf(object.kind, &object.data).context(doing)?;
+        }
+        Ok(())
+    }
+}
+
+fn signature(person: &Person) -> gix::actor::Signature {
+    gix::actor::Signature {
+        name: person.name.as_str().into(),
+        email: person.email.as_str().into(),
+        time: gix::date::Time::now_local_or_utc(),
+    }
+}

@@ -1,0 +1,27 @@
+//! zz: a queue of work on a git repo, shared by people and coding agents.
+//!
+//! Each group below is a layer. A module imports only from the layers above its own.
+
+pub mod error;
+pub mod text;
+
+pub mod config;
+pub mod protocol;
+
+pub mod git;
+pub mod provider;
+pub mod store;
+
+pub mod workspace;
+
+pub mod forge;
+
+pub mod agent;
+
+pub mod work;
+
+pub mod demo;
+
+pub mod tui;
+
+pub mod cli;

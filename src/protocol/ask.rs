@@ -1,0 +1,289 @@
+//! Asks, their claims and their answers.
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use strum::{Display, EnumString, IntoStaticStr, VariantNames};
+
+use super::{AgentId, AskId, Lane, LaneId, Repo, Role, Slug, Timestamp, limits};
+use crate::error::{Error, Result};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Ask {
+    pub id: AskId,
+    pub repo: Slug,
+    /// The Lane it was posted in.
+    pub lane: LaneId,
+    pub kind: AskKind,
+    pub status: AskStatus,
+    pub from: AgentId,
+    pub holder: Option<AgentId>,
+    pub priority: i64,
+    pub depends_on: Vec<AskId>,
+    pub attempts: u32,
+    pub payload: Value,
+    /// Why it is blocked or stuck, or why its last attempt failed.
+    pub reason: Option<String>,
+    pub answer: Option<Answer>,
+    /// How it ended for those that wait on it. A task has none until its change has landed or been given up.
+    pub outcome: Option<Outcome>,
+    /// The Lane of the task that it is a step of.
+    pub work_lane: Option<LaneId>,
+    pub created_at: Timestamp,
+    pub claimed_at: Option<Timestamp>,
+    /// Absent for a claim taken by hand, which lasts until it is released.
+    pub lease_until: Option<Timestamp>,
+    /// Grows with each claim. A request with an older number is refused.
+    pub fence: u64,
+}
+
+impl Ask {
+    pub fn description(&self) -> &str {
+        description_in(&self.payload)
+    }
+
+    pub fn payload_as<T: DeserializeOwned>(&self) -> Result<T> {
+        T::deserialize(&self.payload).map_err(|cause| {
+            Error::invalid(format!("The payload of Ask {} does not suit a `{}` Ask: {cause}.", self.id, self.kind))
+                .hint(format!("Close it with `zz ask answer {} {} --deny <reason>`.", self.repo.name(), self.id))
+        })
+    }
+}
+
+pub fn description_in(payload: &Value) -> &str {
+    payload["description"].as_str().unwrap_or_default()
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, Display, EnumString)]
+#[serde(from = "String", into = "String")]
+#[strum(serialize_all = "snake_case", ascii_case_insensitive)]
+pub enum AskKind {
+    Work,
+    ChangesetReview,
+    SubmitChangeset,
+    ResolveConflict,
+    #[strum(default)]
+    Other(String),
+}
+
+impl From<String> for AskKind {
+    fn from(name: String) -> Self {
+        name.parse().unwrap_or(Self::Other(name))
+    }
+}
+
+impl From<AskKind> for String {
+    fn from(kind: AskKind) -> Self {
+        kind.to_string()
+    }
+}
+
+impl AskKind {
+    pub fn class(&self) -> Class {
+        match self {
+            Self::Work => Class::Work,
+            Self::ChangesetReview => Class::Review,
+            Self::SubmitChangeset => Class::Land,
+            Self::ResolveConflict => Class::Resolve,
+            Self::Other(_) => Class::Request,
+        }
+    }
+
+    /// Whether an Ask of this kind is done by writing a change in a shard.
+    pub fn makes_a_change(&self) -> bool {
+        matches!(self, Self::Work | Self::ResolveConflict)
+    }
+
+    pub fn check(&self, payload: &Value) -> Result<()> {
+        if let Self::Other(name) = self {
+            let is_plain = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '-' | '.');
+            if name.is_empty() || name.len() > 64 || !name.chars().all(is_plain) {
+                let error = Error::invalid(format!("`{name}` cannot be an Ask's kind."));
+                return Err(error.hint("Use up to 64 letters, digits, `_`, `-` and `.`, such as `change_request`."));
+            }
+        }
+        let example = r#"Give a JSON object, such as {"description": "Fix the typo in README.md"}."#;
+        if !payload.is_object() {
+            return Err(Error::invalid("The payload is not a JSON object.").hint(example));
+        }
+        if self.makes_a_change() {
+            limits::check_text("task's description", description_in(payload))?;
+            Task::deserialize(payload)
+                .map_err(|cause| Error::invalid(format!("The payload is not a task: {cause}.")).hint(example))?;
+        }
+        if payload.to_string().len() > limits::PAYLOAD_BYTES {
+            let error = Error::invalid(format!("The payload is over the limit of {} bytes.", limits::PAYLOAD_BYTES));
+            return Err(error.hint("Commit large data to the repo, and name its path instead."));
+        }
+        Ok(())
+    }
+}
+
+/// What kinds have in common for scheduling and rights. Workers take them in this order, which finishes work
+/// before starting more.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Class {
+    Land,
+    Review,
+    Resolve,
+    Request,
+    Work,
+}
+
+impl Class {
+    pub const ALL: [Self; 5] = [Self::Land, Self::Review, Self::Resolve, Self::Request, Self::Work];
+
+    pub fn scope(self) -> Scope {
+        match self {
+            Self::Land | Self::Request => Scope::Coordinator,
+            Self::Review | Self::Resolve | Self::Work => Scope::Contributor,
+        }
+    }
+
+    pub fn role_needed(self) -> Role {
+        match self {
+            Self::Work | Self::Resolve => Role::Contributor,
+            Self::Land | Self::Review | Self::Request => Role::Maintainer,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Display, EnumString)]
+#[strum(serialize_all = "snake_case", ascii_case_insensitive)]
+pub enum Scope {
+    All,
+    Coordinator,
+    Contributor,
+}
+
+impl Scope {
+    pub fn covers(self, class: Class) -> bool {
+        self == Self::All || self == class.scope()
+    }
+}
+
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, IntoStaticStr, VariantNames,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", ascii_case_insensitive)]
+pub enum AskStatus {
+    Open,
+    Blocked,
+    Claimed,
+    Paused,
+    Stuck,
+    Completed,
+    Granted,
+    Denied,
+    Dropped,
+}
+
+impl AskStatus {
+    pub fn is_live(self) -> bool {
+        matches!(self, Self::Open | Self::Blocked | Self::Claimed | Self::Paused | Self::Stuck)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, EnumString, IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Outcome {
+    Done,
+    Failed,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Verdict {
+    Grant,
+    Deny,
+    Complete,
+}
+
+impl Verdict {
+    pub fn status(self) -> AskStatus {
+        match self {
+            Self::Grant => AskStatus::Granted,
+            Self::Deny => AskStatus::Denied,
+            Self::Complete => AskStatus::Completed,
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Answer {
+    pub verdict: Verdict,
+    pub by: AgentId,
+    pub autonomous: bool,
+    pub payload: Value,
+}
+
+impl Answer {
+    pub fn reason(&self) -> &str {
+        reason_in(&self.payload)
+    }
+}
+
+pub fn reason_in(payload: &Value) -> &str {
+    payload["reason"].as_str().unwrap_or_default()
+}
+
+/// The payload of `work` and `resolve_conflict`.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Task {
+    pub description: String,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub decompose: bool,
+    /// In a follow-up: why the change came back.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub feedback: Option<String>,
+    /// In a follow-up: the commit message so far.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+}
+
+impl Task {
+    pub fn new(description: impl Into<String>) -> Self {
+        Self { description: description.into(), ..Self::default() }
+    }
+}
+
+/// One of zz's own payload types as JSON.
+pub fn to_payload(payload: &impl Serialize) -> Value {
+    serde_json::to_value(payload).unwrap_or_default()
+}
+
+/// What the winner of an Ask gets.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Claim {
+    pub ask: Ask,
+    /// Where the work happens.
+    pub lane: Lane,
+    pub repo: Repo,
+}
+
+impl Claim {
+    pub fn ticket(&self) -> Ticket {
+        Ticket { fence: Some(self.ask.fence), ..Ticket::by_hand(self.ask.repo.clone(), self.ask.id.clone()) }
+    }
+}
+
+/// Names an Ask, and the claim under which the caller acts on it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Ticket {
+    pub repo: Slug,
+    pub id: AskId,
+    /// A process always sends its fence. A person typing commands has none.
+    pub fence: Option<u64>,
+}
+
+impl Ticket {
+    pub fn by_hand(repo: Slug, id: AskId) -> Self {
+        Self { repo, id, fence: None }
+    }
+}

@@ -1,0 +1,95 @@
+//! The one event stream. The engine and the work loop emit it, the forge keeps it, and every front end renders it.
+
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, IntoStaticStr};
+
+use super::{AgentId, Check, Timestamp};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Phase {
+    Preparing,
+    Working,
+    Verifying,
+    Reviewing,
+    Landing,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Level {
+    Info,
+    Success,
+    Warning,
+    Error,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Event {
+    Phase {
+        phase: Phase,
+    },
+    /// A piece of a reply, as it streams.
+    Delta {
+        text: String,
+    },
+    /// A whole reply. It stands in for the deltas before it, which are not stored.
+    Said {
+        text: String,
+    },
+    ToolStarted {
+        name: String,
+        subject: String,
+    },
+    ToolFinished {
+        name: String,
+        subject: String,
+        ok: bool,
+        result: String,
+    },
+    Usage {
+        input: u64,
+        output: u64,
+    },
+    Checked {
+        check: Check,
+    },
+    Note {
+        level: Level,
+        text: String,
+    },
+}
+
+impl Event {
+    pub fn note(level: Level, text: impl Into<String>) -> Self {
+        Self::Note { level, text: text.into() }
+    }
+
+    /// How a log shows this event, if it does.
+    pub fn log_line(&self) -> Option<(Level, String)> {
+        match self {
+            Self::Phase { .. } | Self::Delta { .. } | Self::ToolStarted { .. } | Self::Usage { .. } => None,
+            Self::Said { text } => Some((Level::Info, crate::text::abridge(text.trim(), 600).into_owned())),
+            Self::ToolFinished { name, subject, ok, result } => {
+                let level = if *ok { Level::Info } else { Level::Warning };
+                Some((level, format!("{name:<5} {subject}  {result}").trim_end().to_owned()))
+            }
+            Self::Checked { check } if check.passed => Some((Level::Success, check.to_string())),
+            Self::Checked { check } => {
+                Some((Level::Warning, format!("{check}\n{}", crate::text::abridge(&check.output, 1200))))
+            }
+            Self::Note { level, text } => Some((*level, text.clone())),
+        }
+    }
+}
+
+/// An event in a Lane's transcript.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Recorded {
+    pub seq: u64,
+    pub at: Timestamp,
+    pub agent: AgentId,
+    pub event: Event,
+}

@@ -1,0 +1,30 @@
+//! The bounds on what the queue accepts and on what one task may use.
+
+use crate::error::{Error, Result};
+
+/// Fits in one environment variable, which Linux caps at 128 KiB.
+pub const TEXT_BYTES: usize = 100_000;
+pub const PAYLOAD_BYTES: usize = 1 << 20;
+pub const TASKS_PER_POST: usize = 100_000;
+/// A list of tasks or a config file.
+pub const INPUT_FILE_BYTES: u64 = 32 << 20;
+/// Tries at one task, follow-ups included, before it is put in front of a person.
+pub const ATTEMPTS: u32 = 3;
+/// A worker's death is rarely the Ask's fault, so it has a looser bound of its own.
+pub const LOST_WORKERS: u32 = 10;
+pub const TOKENS_PER_TASK: u64 = 10_000_000;
+
+/// Checks text that a person or a model wrote for the queue. `what` names it in the error.
+pub fn check_text(what: &str, text: &str) -> Result<()> {
+    if text.trim().is_empty() {
+        return Err(Error::invalid(format!("The {what} is empty.")).hint("Write it in a sentence or two."));
+    }
+    if text.len() > TEXT_BYTES {
+        let error = Error::invalid(format!("The {what} is too long: the limit is {TEXT_BYTES} bytes."));
+        return Err(error.hint("Commit long material to the repo as a file, and name that file instead."));
+    }
+    if text.contains('\0') {
+        return Err(Error::invalid(format!("The {what} holds a NUL byte.")).hint("Give it as plain text."));
+    }
+    Ok(())
+}

@@ -1,0 +1,25 @@
+//! The nouns and their rules. Nothing here does I/O.
+
+mod ask;
+mod changeset;
+mod event;
+mod id;
+mod lane;
+pub mod limits;
+mod repo;
+mod task_list;
+
+pub use ask::*;
+pub use changeset::*;
+pub use event::*;
+pub use id::*;
+pub use lane::*;
+pub use repo::*;
+pub use task_list::parse_task_list;
+
+pub use jiff::Timestamp;
+
+/// How long ago `then` was, in a few columns.
+pub fn age(then: Timestamp, now: Timestamp) -> String {
+    crate::text::brief_duration(now.duration_since(then).try_into().unwrap_or_default())
+}

@@ -1,0 +1,155 @@
+//! Repos, their settings, and who may do what in them.
+
+use std::path::{Component, Path, PathBuf};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString};
+
+use super::{AgentId, Slug, Timestamp};
+use crate::error::{Error, Result};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Repo {
+    pub slug: Slug,
+    pub owner: AgentId,
+    /// Where the objects and refs are.
+    pub git_dir: PathBuf,
+    /// The user's own clone, for a repo that was linked rather than created.
+    pub path: Option<PathBuf>,
+    #[serde(flatten)]
+    pub settings: Settings,
+    pub created_at: Timestamp,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Settings {
+    pub description: String,
+    pub branch: String,
+    pub review: ReviewPolicy,
+    pub verify: Option<String>,
+    /// Seconds, for `prepare` too.
+    pub verify_timeout: u64,
+    pub prepare: Option<String>,
+    /// Ignored files of the user's clone that each checkout needs.
+    pub copy: Vec<String>,
+    /// Whether the repo's commit hooks run at a shard's commit.
+    pub hooks: bool,
+}
+
+/// The settings to change. An empty command removes that command.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SettingsPatch {
+    pub description: Option<String>,
+    pub branch: Option<String>,
+    pub review: Option<ReviewPolicy>,
+    pub verify: Option<String>,
+    pub verify_timeout: Option<u64>,
+    pub prepare: Option<String>,
+    pub copy: Option<Vec<String>>,
+    pub hooks: Option<bool>,
+}
+
+impl Settings {
+    pub fn new(branch: String, review: ReviewPolicy) -> Self {
+        Self {
+            description: String::new(),
+            branch,
+            review,
+            verify: None,
+            verify_timeout: 30 * 60,
+            prepare: None,
+            copy: Vec::new(),
+            hooks: true,
+        }
+    }
+
+    pub fn patched(self, patch: SettingsPatch) -> Result<Self> {
+        let command = |new: Option<String>, old: Option<String>| new.or(old).filter(|text| !text.trim().is_empty());
+        let mut settings = Self {
+            description: patch.description.unwrap_or(self.description),
+            branch: patch.branch.unwrap_or(self.branch),
+            review: patch.review.unwrap_or(self.review),
+            verify: command(patch.verify, self.verify),
+            verify_timeout: patch.verify_timeout.unwrap_or(self.verify_timeout),
+            prepare: command(patch.prepare, self.prepare),
+            copy: patch.copy.unwrap_or(self.copy),
+            hooks: patch.hooks.unwrap_or(self.hooks),
+        };
+        settings.copy.retain(|path| !path.is_empty());
+        let is_inside = |path: &str| {
+            Path::new(path).components().all(|part| matches!(part, Component::Normal(name) if name != ".git"))
+        };
+        if let Some(path) = settings.copy.iter().find(|path| !is_inside(path)) {
+            let error = Error::invalid(format!("`{path}` cannot be copied into checkouts."));
+            return Err(error.hint("Give a file's path from the top of the repo, such as `.env.test`."));
+        }
+        if !(1..=7 * 86_400).contains(&settings.verify_timeout) {
+            return Err(Error::invalid("The verify timeout is out of range.").hint("Give between 1s and 168h."));
+        }
+        Ok(settings)
+    }
+
+    pub fn timeout(&self) -> Duration {
+        Duration::from_secs(self.verify_timeout)
+    }
+}
+
+/// Who may approve a change.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Display, EnumString)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", ascii_case_insensitive)]
+pub enum ReviewPolicy {
+    Any,
+    Other,
+    Person,
+}
+
+impl ReviewPolicy {
+    pub fn check(self, reviewer: &Caller, submitter: &AgentId) -> Result<()> {
+        match self {
+            Self::Other if reviewer.agent == *submitter => {
+                Err(Error::forbidden("You submitted this change, and this repo's review setting is `other`.")
+                    .hint("Have someone else approve it, or run `zz repo set --review person`."))
+            }
+            Self::Person if !reviewer.is_person() => {
+                Err(Error::forbidden("Only a person may approve changes in this repo.")
+                    .hint("Run `zz review` yourself, outside any agent."))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub fn meaning(self) -> &'static str {
+        match self {
+            Self::Any => "any maintainer or their model may approve",
+            Self::Other => "anyone but the submitter may approve",
+            Self::Person => "only a person may approve",
+        }
+    }
+}
+
+/// Each Role includes those before it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    Viewer,
+    Contributor,
+    Maintainer,
+    Owner,
+}
+
+/// Who is behind a request.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Caller {
+    pub agent: AgentId,
+    /// Set for a loop and its child processes, under any identity.
+    pub autonomous: bool,
+}
+
+impl Caller {
+    pub fn is_person(&self) -> bool {
+        !self.autonomous && self.agent.managed_name().is_none()
+    }
+}

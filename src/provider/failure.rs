@@ -1,0 +1,130 @@
+//! What a provider's error means for the caller.
+
+use std::time::{Duration, SystemTime};
+
+use reqwest::header::HeaderMap;
+use serde_json::Value;
+
+use super::Provider;
+use crate::error::Error;
+use crate::text;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum FailureKind {
+    Unreachable,
+    /// Overload, a rate limit or a broken stream.
+    Passing {
+        retry_after: Option<Duration>,
+    },
+    /// A bad key, a missing model or a spent quota. No Ask can succeed until the user acts.
+    Setup,
+    ContextTooLong,
+    NoToolSupport,
+    /// The server checked the model's tool call itself, and found it wrong.
+    BadToolCall,
+    /// This request was refused, though others may not be.
+    Rejected,
+}
+
+#[derive(Debug, Clone)]
+pub struct Failure {
+    pub kind: FailureKind,
+    pub error: Error,
+}
+
+const TOO_LONG: [&str; 10] = [
+    "context_length_exceeded",
+    "exceeded this model context window",
+    "exceeds the available context",
+    "exceeds the context length",
+    "exceeds the context window",
+    "input token count",
+    "longer than the context length",
+    "maximum context length",
+    "prompt is too long",
+    "reduce the length of the messages",
+];
+const QUOTA_SPENT: [&str; 5] = ["insufficient_quota", "limit: 0", "perday", "\"code\":3036", "\"internalcode\":3036"];
+
+impl Failure {
+    pub(super) fn new(kind: FailureKind, message: String, hint: impl Into<String>) -> Self {
+        Self { kind, error: Error::failed(message).hint(hint) }
+    }
+
+    pub(super) fn broken_stream(provider: &Provider, cause: &str) -> Self {
+        let message = format!("The reply from {} broke off: {cause}.", provider.name);
+        Self::new(FailureKind::Passing { retry_after: None }, message, "Check the server and the connection to it.")
+    }
+
+    /// Whether the provider is at fault rather than the Ask.
+    pub fn is_outage(&self) -> bool {
+        matches!(self.kind, FailureKind::Unreachable | FailureKind::Passing { .. } | FailureKind::Setup)
+    }
+
+    /// An error object that arrived inside a stream, after a 200.
+    pub(super) fn in_stream(provider: &Provider, frame: &Value) -> Self {
+        let status = ["status_code", "code"]
+            .iter()
+            .find_map(|key| frame["error"][key].as_u64())
+            .filter(|code| (400..600).contains(code));
+        Self::from_response(provider, status.unwrap_or(500) as u16, &HeaderMap::new(), &frame.to_string())
+    }
+
+    pub(super) fn from_response(provider: &Provider, status: u16, headers: &HeaderMap, body: &str) -> Self {
+        let lower = body.to_lowercase();
+        let mentions = |phrases: &[&str]| phrases.iter().any(|phrase| lower.contains(phrase));
+        let header = |name: &str| headers.get(name).and_then(|value| value.to_str().ok()).map(str::trim);
+        let is_passing =
+            header("x-should-retry").map_or(matches!(status, 408 | 409 | 429 | 498 | 500..), |value| value == "true");
+        let model = provider.model.as_deref().unwrap_or("<name>");
+        let (kind, hint) = if mentions(&TOO_LONG) && status != 429 || status == 413 {
+            (FailureKind::ContextTooLong, "Split the task, or use a model with a larger window.".to_owned())
+        } else if mentions(&["does not support tools", "tool choice requires"]) {
+            (FailureKind::NoToolSupport, "Choose another model with `--model`.".to_owned())
+        } else if mentions(&["tool_use_failed", "error parsing tool call"]) {
+            (FailureKind::BadToolCall, "Choose a more capable model with `--model`.".to_owned())
+        } else if status == 402 || (status == 429 && mentions(&QUOTA_SPENT)) {
+            (FailureKind::Setup, "The account's quota is spent. Add credit, or choose another `--provider`.".to_owned())
+        } else if matches!(status, 401 | 403) || (status == 400 && mentions(&["api key", "api_key"])) {
+            (FailureKind::Setup, format!("Check the key in {}.", provider.key.0))
+        } else if status == 404 && provider.is_ollama() {
+            (
+                FailureKind::Setup,
+                format!("Install it with `ollama pull {model}`, or pick one of `zz models` with `--model`."),
+            )
+        } else if matches!(status, 300..400 | 404 | 405)
+            || (status == 400 && mentions(&["no such model", "model_not_found", "model_decommissioned"]))
+        {
+            (
+                FailureKind::Setup,
+                format!(
+                    "Check the address {}, and pick a model of `zz models` with `--model` or ZZ_MODEL.",
+                    provider.base
+                ),
+            )
+        } else if is_passing {
+            let retry_after = header("retry-after-ms").and_then(|millis| seconds(millis).map(|wait| wait / 1000));
+            let retry_after = retry_after.or_else(|| header("retry-after").and_then(retry_time));
+            (FailureKind::Passing { retry_after }, "Try again later, or with fewer `--jobs`.".to_owned())
+        } else {
+            (FailureKind::Rejected, "Try another model with `--model`.".to_owned())
+        };
+        let said = text::headline(&text::redact(&error_text(body), provider.key.1.as_slice()), 400);
+        Self::new(kind, format!("{} answered {status}: {}.", provider.name, said.trim_end_matches('.')), hint)
+    }
+}
+
+fn seconds(text: &str) -> Option<Duration> {
+    Duration::try_from_secs_f64(text.parse().ok()?).ok()
+}
+
+fn retry_time(text: &str) -> Option<Duration> {
+    seconds(text).or_else(|| httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).ok())
+}
+
+/// Each provider keeps the words of an error in a different place.
+fn error_text(body: &str) -> String {
+    let json: Value = serde_json::from_str(body).unwrap_or_default();
+    let places = ["/error", "/error/message", "/0/error/message", "/errors/0/message", "/message"];
+    places.iter().find_map(|place| json.pointer(place)?.as_str()).unwrap_or(body).to_owned()
+}

@@ -1,0 +1,114 @@
+//! Requests to a provider, with every way of failing turned into a [`Failure`].
+
+use std::io;
+use std::time::Duration;
+
+use futures_util::{Stream, StreamExt};
+use reqwest::{Client, RequestBuilder, Response, Url};
+use serde_json::Value;
+use tokio_util::bytes::Bytes;
+
+use super::{Failure, FailureKind, Provider};
+use crate::error::causes;
+
+/// A local model can take minutes to load and read a prompt, so only silence is timed, and generously.
+const SILENCE: Duration = Duration::from_secs(600);
+/// Streamed replies spend a few hundred bytes on each token.
+const MAX_BODY_BYTES: usize = 64 << 20;
+
+pub struct Endpoint {
+    pub provider: Provider,
+    client: Client,
+}
+
+impl Endpoint {
+    pub fn new(provider: &Provider) -> Result<Self, Failure> {
+        let mut builder = Client::builder()
+            .user_agent(concat!("zz/", env!("CARGO_PKG_VERSION")))
+            .connect_timeout(Duration::from_secs(10))
+            .read_timeout(SILENCE);
+        let is_loopback = |url: Url| matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"));
+        if Url::parse(&provider.base).is_ok_and(is_loopback) {
+            builder = builder.no_proxy();
+        }
+        if provider.base.starts_with("http:") {
+            // Loading the system's certificates takes longer than a local request does.
+            builder = builder.tls_certs_only([]);
+        }
+        let client = builder.build().map_err(|cause| {
+            let message = format!("Could not set up HTTP: {}.", causes(&cause));
+            Failure::new(FailureKind::Setup, message, "Check the system's certificates and proxy variables.")
+        })?;
+        Ok(Self { provider: provider.clone(), client })
+    }
+
+    pub async fn get(&self, path: &str) -> Result<Response, Failure> {
+        self.send(self.client.get(format!("{}{path}", self.provider.base))).await
+    }
+
+    pub async fn post(&self, path: &str, body: &Value) -> Result<Response, Failure> {
+        self.send(self.client.post(format!("{}{path}", self.provider.base)).json(body)).await
+    }
+
+    async fn send(&self, request: RequestBuilder) -> Result<Response, Failure> {
+        let request = self.provider.key.1.iter().fold(request, RequestBuilder::bearer_auth);
+        let response = request.send().await.map_err(|cause| self.not_sent(cause.without_url()))?;
+        if response.status().is_success() {
+            return Ok(response);
+        }
+        let (status, headers) = (response.status().as_u16(), response.headers().clone());
+        Err(Failure::from_response(&self.provider, status, &headers, &self.text(response).await.unwrap_or_default()))
+    }
+
+    fn not_sent(&self, cause: reqwest::Error) -> Failure {
+        let Provider { name, base, key, .. } = &self.provider;
+        let words = causes(&cause);
+        if cause.is_builder() {
+            return Failure::new(
+                FailureKind::Setup,
+                format!("Could not make a request: {words}."),
+                format!("Check {}.", key.0),
+            );
+        }
+        if !cause.is_connect() {
+            return Failure::broken_stream(&self.provider, &words);
+        }
+        let hint = if self.provider.is_ollama() {
+            "Start it with `ollama serve`, choose another `--provider`, or have any program do the work with `--exec`."
+        } else {
+            "Check that the server is running, and its address and your network."
+        };
+        let place = base.rsplit('@').next().unwrap_or(base);
+        let why = words.rsplit(": ").next().unwrap_or_default();
+        Failure::new(FailureKind::Unreachable, format!("Could not reach {name} at {place}: {why}."), hint)
+    }
+
+    async fn text(&self, response: Response) -> Result<String, Failure> {
+        let (mut pieces, mut bytes) = (body(response), Vec::new());
+        while let Some(piece) = pieces.next().await {
+            bytes.extend(piece.map_err(|cause| Failure::broken_stream(&self.provider, &causes(&cause)))?);
+        }
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
+    }
+
+    pub async fn json(&self, response: Response) -> Result<Value, Failure> {
+        self.parse(&self.text(response).await?)
+    }
+
+    /// One JSON value of a reply, unless it is an error.
+    pub fn parse(&self, text: &str) -> Result<Value, Failure> {
+        let frame: Value =
+            serde_json::from_str(text).map_err(|_| Failure::broken_stream(&self.provider, "it is not JSON"))?;
+        if frame["error"].is_null() { Ok(frame) } else { Err(Failure::in_stream(&self.provider, &frame)) }
+    }
+}
+
+/// A response's bytes, failing once there are more than any real reply has.
+pub fn body(response: Response) -> impl Stream<Item = io::Result<Bytes>> + Unpin {
+    let mut total = 0;
+    response.bytes_stream().map(move |piece| {
+        let piece = piece.map_err(|cause| io::Error::other(cause.without_url()))?;
+        total += piece.len();
+        if total > MAX_BODY_BYTES { Err(io::Error::other("it passed 64 MiB")) } else { Ok(piece) }
+    })
+}

@@ -1,0 +1,155 @@
+//! Model APIs. Each adapter streams one reply; retrying is written once, here.
+
+mod failure;
+mod http;
+mod ollama;
+mod openai;
+mod settings;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+pub use failure::{Failure, FailureKind};
+pub use settings::{Choice, PROVIDER_NAMES, Provider};
+
+const MAX_TRIES: u32 = 5;
+/// A longer wait than this is not slept through while a claim is held.
+const MAX_RETRY_WAIT: Duration = Duration::from_secs(60);
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Message {
+    System(String),
+    User(String),
+    Assistant { text: String, calls: Vec<ToolCall> },
+    ToolResult { call_id: String, name: String, text: String },
+}
+
+impl Message {
+    /// The shape that both APIs share. They differ in how a call is written.
+    fn to_json(&self, call_json: impl Fn(&ToolCall) -> Value) -> Value {
+        match self {
+            Self::System(text) => json!({ "role": "system", "content": text }),
+            Self::User(text) => json!({ "role": "user", "content": text }),
+            Self::Assistant { text, calls } if calls.is_empty() => json!({ "role": "assistant", "content": text }),
+            Self::Assistant { text, calls } => {
+                json!({ "role": "assistant", "content": text, "tool_calls": calls.iter().map(call_json).collect::<Value>() })
+            }
+            Self::ToolResult { call_id, text, .. } => {
+                json!({ "role": "tool", "tool_call_id": call_id, "content": text })
+            }
+        }
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct ToolCall {
+    pub id: String,
+    pub name: String,
+    /// JSON as the model wrote it, which may not parse.
+    pub arguments: String,
+    /// Fields that the provider needs back unchanged, such as Gemini's thought signature.
+    pub opaque: Option<Value>,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct ToolSpec {
+    pub name: &'static str,
+    pub description: &'static str,
+    pub parameters: Value,
+}
+
+/// Both APIs declare tools in this shape.
+fn tools_json(tools: &[ToolSpec]) -> Value {
+    tools.iter().map(|tool| json!({ "type": "function", "function": tool })).collect()
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Reply {
+    pub text: String,
+    pub calls: Vec<ToolCall>,
+    /// It was stopped by a limit or a filter, so nothing in it may be acted on.
+    pub is_cut: bool,
+    pub input_tokens: u64,
+    pub output_tokens: u64,
+}
+
+#[derive(Clone, Copy)]
+pub struct Prompt<'a> {
+    pub messages: &'a [Message],
+    pub tools: &'a [ToolSpec],
+}
+
+pub type OnText<'a> = &'a (dyn Fn(&str) + Sync);
+
+#[async_trait]
+pub trait Model: Send + Sync {
+    /// Such as "ollama/gemma4".
+    fn label(&self) -> String;
+    fn calls_tools(&self) -> bool;
+    /// One try. A stream that breaks off is a failure, never a short reply.
+    async fn stream(&self, prompt: Prompt<'_>, on_text: OnText<'_>) -> Result<Reply, Failure>;
+}
+
+/// A model that `zz models` lists.
+#[derive(Debug, Serialize)]
+pub struct Listed {
+    pub name: String,
+    pub default: bool,
+    pub tools: Option<bool>,
+    pub size: Option<u64>,
+    /// Served from the provider's cloud, although the server is local.
+    pub cloud: bool,
+}
+
+impl Provider {
+    pub async fn connect(&self) -> Result<Arc<dyn Model>, Failure> {
+        let endpoint = http::Endpoint::new(self)?;
+        Ok(if self.is_ollama() {
+            Arc::new(ollama::Ollama::connect(endpoint).await?)
+        } else {
+            Arc::new(openai::OpenAi::new(endpoint))
+        })
+    }
+
+    pub async fn list_models(&self) -> Result<Vec<Listed>, Failure> {
+        let endpoint = http::Endpoint::new(self)?;
+        if self.is_ollama() { ollama::list(&endpoint).await } else { openai::list(&endpoint).await }
+    }
+}
+
+/// A reply, trying again after failures that tend to pass. `on_retry` hears of each wait.
+pub async fn reply(
+    model: &dyn Model,
+    prompt: Prompt<'_>,
+    on_text: OnText<'_>,
+    on_retry: impl Fn(&Failure, Duration),
+) -> Result<Reply, Failure> {
+    let mut tries = 0;
+    loop {
+        let failure = match model.stream(prompt, on_text).await {
+            Ok(mut reply) => {
+                for call in reply.calls.iter_mut().filter(|call| call.id.is_empty()) {
+                    call.id = format!("call_{}", crate::protocol::short_id());
+                }
+                return Ok(reply);
+            }
+            Err(failure) => failure,
+        };
+        tries += 1;
+        let backoff = Duration::from_millis(250 << tries).mul_f64(1.0 - fastrand::f64() / 4.0);
+        let wait = match failure.kind {
+            FailureKind::Passing { retry_after } if tries < MAX_TRIES => retry_after.unwrap_or(backoff),
+            FailureKind::Unreachable if tries < 3 => backoff,
+            _ => return Err(failure),
+        };
+        if wait > MAX_RETRY_WAIT {
+            return Err(failure);
+        }
+        on_retry(&failure, wait);
+        tokio::time::sleep(wait).await;
+    }
+}

@@ -1,0 +1,215 @@
+//! Chat completions, as OpenAI and the servers that imitate it stream them.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use async_trait::async_trait;
+use eventsource_stream::Eventsource;
+use futures_util::StreamExt;
+use serde_json::{Value, json};
+
+use super::http::{Endpoint, body};
+use super::{Failure, FailureKind, Listed, Model, OnText, Prompt, Reply, ToolCall, tools_json};
+
+pub struct OpenAi {
+    endpoint: Endpoint,
+    /// Some of OpenAI's models take tools here only with reasoning off, and say so in an error.
+    reasoning_off: AtomicBool,
+}
+
+pub async fn list(endpoint: &Endpoint) -> Result<Vec<Listed>, Failure> {
+    let listing = endpoint.json(endpoint.get("/models").await?).await?;
+    let names = listing["data"].as_array().into_iter().flatten().filter_map(|model| model["id"].as_str());
+    let is_default = |name: &str| endpoint.provider.model.as_deref() == Some(name.trim_start_matches("models/"));
+    Ok(names
+        .map(|name| Listed { name: name.to_owned(), default: is_default(name), tools: None, size: None, cloud: false })
+        .collect())
+}
+
+impl OpenAi {
+    pub fn new(endpoint: Endpoint) -> Self {
+        Self { endpoint, reasoning_off: AtomicBool::new(false) }
+    }
+
+    fn request(&self, prompt: Prompt<'_>, reasoning_off: bool) -> Value {
+        let provider = &self.endpoint.provider;
+        let mut request = json!({
+            "model": provider.model,
+            "messages": prompt.messages.iter().map(|message| message.to_json(call_json)).collect::<Value>(),
+            "stream": true,
+            "stream_options": { "include_usage": true },
+        });
+        let optional = [
+            ("tools", (!prompt.tools.is_empty()).then(|| tools_json(prompt.tools))),
+            ("temperature", provider.temperature.map(Value::from)),
+            ("reasoning_effort", reasoning_off.then(|| "none".into())),
+            // Some of Cloudflare's models stop at 256 tokens unless told otherwise.
+            ("max_tokens", (provider.name == "cloudflare").then(|| 8192.into())),
+        ];
+        for (key, value) in optional.into_iter().filter_map(|(key, value)| Some((key, value?))) {
+            request[key] = value;
+        }
+        request
+    }
+
+    async fn start(&self, prompt: Prompt<'_>) -> Result<reqwest::Response, Failure> {
+        let reasoning_off = self.reasoning_off.load(Ordering::Relaxed);
+        match self.endpoint.post("/chat/completions", &self.request(prompt, reasoning_off)).await {
+            Err(failure)
+                if !reasoning_off
+                    && failure.kind == FailureKind::Rejected
+                    && failure.error.message.contains("reasoning_effort") =>
+            {
+                self.reasoning_off.store(true, Ordering::Relaxed);
+                self.endpoint.post("/chat/completions", &self.request(prompt, true)).await
+            }
+            result => result,
+        }
+    }
+}
+
+fn call_json(call: &ToolCall) -> Value {
+    // Servers that parse the history refuse all of it over one malformed call.
+    let arguments = if serde_json::from_str::<Value>(&call.arguments).is_ok() { &call.arguments } else { "{}" };
+    let mut json =
+        json!({ "id": call.id, "type": "function", "function": { "name": call.name, "arguments": arguments } });
+    if let Some(opaque) = &call.opaque {
+        json["extra_content"] = opaque.clone();
+    }
+    json
+}
+
+#[async_trait]
+impl Model for OpenAi {
+    fn label(&self) -> String {
+        format!("{}/{}", self.endpoint.provider.name, self.endpoint.provider.model.as_deref().unwrap_or_default())
+    }
+
+    fn calls_tools(&self) -> bool {
+        true
+    }
+
+    async fn stream(&self, prompt: Prompt<'_>, on_text: OnText<'_>) -> Result<Reply, Failure> {
+        let broken = |cause: &str| Failure::broken_stream(&self.endpoint.provider, cause);
+        let mut events = body(self.start(prompt).await?).eventsource();
+        let mut assembly = Assembly::default();
+        while let Some(event) = events.next().await {
+            let data = match event {
+                Ok(event) => event.data,
+                // Only the usage figures were still to come.
+                Err(_) if assembly.has_ended => break,
+                Err(cause) => return Err(broken(&cause.to_string())),
+            };
+            if data.trim() == "[DONE]" {
+                return Ok(assembly.reply);
+            }
+            if !data.trim().is_empty() {
+                let frame = self.endpoint.parse(&data)?;
+                if let Some(cause) = frame["x_groq"]["error"].as_str() {
+                    return Err(broken(cause));
+                }
+                on_text(assembly.add(&frame));
+            }
+        }
+        if assembly.has_ended { Ok(assembly.reply) } else { Err(broken("the stream ended early")) }
+    }
+}
+
+/// A reply being put together from its chunks.
+#[derive(Default)]
+struct Assembly {
+    reply: Reply,
+    /// The server's index of each call, where it gives one.
+    indexes: Vec<Option<u64>>,
+    has_ended: bool,
+}
+
+impl Assembly {
+    /// Takes in one chunk, and returns its text.
+    fn add<'a>(&mut self, frame: &'a Value) -> &'a str {
+        let usage = [&frame["usage"], &frame["x_groq"]["usage"]].into_iter().find(|usage| usage.is_object());
+        if let Some(usage) = usage {
+            let tokens = |key: &str| usage[key].as_u64().unwrap_or(0);
+            self.reply.input_tokens = tokens("prompt_tokens");
+            // Some servers count thinking in the total only.
+            self.reply.output_tokens =
+                tokens("completion_tokens").max(tokens("total_tokens").saturating_sub(tokens("prompt_tokens")));
+        }
+        let choice = &frame["choices"][0];
+        if let Some(reason) = choice["finish_reason"].as_str().filter(|reason| !reason.is_empty()) {
+            self.has_ended = true;
+            self.reply.is_cut = matches!(reason, "length" | "model_length" | "content_filter");
+        }
+        choice["delta"]["tool_calls"].as_array().into_iter().flatten().for_each(|piece| self.add_to_call(piece));
+        let text = choice["delta"]["content"].as_str().unwrap_or_default();
+        self.reply.text.push_str(text);
+        text
+    }
+
+    fn add_to_call(&mut self, piece: &Value) {
+        let field = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        let (index, id, name) = (piece["index"].as_u64(), field(&piece["id"]), field(&piece["function"]["name"]));
+        let calls = &mut self.reply.calls;
+        let known = self.indexes.iter().rposition(|known| *known == index).filter(|&at| match index {
+            _ if !id.is_empty() && !name.is_empty() && !calls[at].id.is_empty() => calls[at].id == id,
+            Some(_) => true,
+            None => name.is_empty(),
+        });
+        let at = match known {
+            Some(at) => at,
+            // A closing piece with nothing in it.
+            None if id.is_empty() && name.is_empty() => return,
+            None => {
+                calls.push(ToolCall { id, ..ToolCall::default() });
+                self.indexes.push(index);
+                calls.len() - 1
+            }
+        };
+        let call = &mut calls[at];
+        if call.name.is_empty() {
+            call.name = name;
+        }
+        match &piece["function"]["arguments"] {
+            Value::String(more) => call.arguments.push_str(more),
+            Value::Null => {}
+            whole => call.arguments = whole.to_string(),
+        }
+        call.opaque = piece.get("extra_content").filter(|extra| !extra.is_null()).cloned().or(call.opaque.take());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn calls(pieces: &[Value]) -> Vec<(String, String)> {
+        let mut assembly = Assembly::default();
+        for piece in pieces {
+            assembly.add(&json!({ "choices": [{ "delta": { "tool_calls": [piece] } }] }));
+        }
+        assembly.reply.calls.into_iter().map(|call| (call.name, call.arguments)).collect()
+    }
+
+    #[test]
+    fn pieces_of_calls_join_by_index_or_by_order() {
+        let expected = [("read".to_owned(), "{1}".to_owned()), ("glob".to_owned(), "{2}".to_owned())];
+        let interleaved = [
+            json!({ "index": 0, "id": "a", "function": { "name": "read", "arguments": "{" } }),
+            json!({ "index": 1, "id": "b", "function": { "name": "glob", "arguments": "{2" } }),
+            json!({ "index": 0, "function": { "arguments": "1}" } }),
+            json!({ "index": 1, "function": { "arguments": "}" } }),
+            json!({ "index": 2, "id": null, "function": { "name": null } }),
+        ];
+        assert_eq!(calls(&interleaved), expected);
+        let without_index = [
+            json!({ "id": "", "function": { "name": "read", "arguments": "{" } }),
+            json!({ "function": { "arguments": "1}" } }),
+            json!({ "id": "", "function": { "name": "glob", "arguments": "{2}" } }),
+        ];
+        assert_eq!(calls(&without_index), expected);
+        let same_index = [
+            json!({ "index": 0, "id": "a", "function": { "name": "read", "arguments": "{1}" } }),
+            json!({ "index": 0, "id": "b", "function": { "name": "glob", "arguments": "{2}" } }),
+        ];
+        assert_eq!(calls(&same_index), expected);
+    }
+}

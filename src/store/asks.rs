@@ -1,0 +1,223 @@
+use std::ops::{Deref, DerefMut};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Row, Tx, Value, prefix_range};
+use crate::error::Result;
+use crate::protocol::{AgentId, Ask, AskId, AskKind, AskStatus, Class, CommitId, LaneId, Slug};
+
+/// An Ask with the bookkeeping that clients do not see.
+#[derive(Debug, Clone)]
+pub struct AskRecord {
+    pub ask: Ask,
+    pub process: Option<String>,
+    pub lost_workers: u32,
+    pub wait: Option<Wait>,
+    pub candidate: Option<CommitId>,
+}
+
+/// Something outside the queue that has to change before an Ask is worth another try.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Wait {
+    /// Files of the user's checkout that are in the way, if that is what it waits for.
+    pub paths: Option<Vec<String>>,
+    /// How things stood when the wait began.
+    pub fingerprint: String,
+}
+
+impl From<Ask> for AskRecord {
+    fn from(ask: Ask) -> Self {
+        Self { ask, process: None, lost_workers: 0, wait: None, candidate: None }
+    }
+}
+
+impl Deref for AskRecord {
+    type Target = Ask;
+    fn deref(&self) -> &Ask {
+        &self.ask
+    }
+}
+
+impl DerefMut for AskRecord {
+    fn deref_mut(&mut self) -> &mut Ask {
+        &mut self.ask
+    }
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct AskFilter {
+    pub repo: Option<Slug>,
+    pub status: Option<AskStatus>,
+    pub kind: Option<AskKind>,
+    pub limit: Option<u64>,
+}
+
+fn read(row: &mut Row) -> Result<AskRecord> {
+    let ask = Ask {
+        id: row.text()?,
+        repo: row.text()?,
+        lane: row.text()?,
+        kind: row.text()?,
+        status: row.name()?,
+        from: row.text()?,
+        holder: row.optional_text()?,
+        priority: row.take()?,
+        depends_on: row.json()?,
+        attempts: row.take()?,
+        payload: row.json()?,
+        reason: row.optional_text()?,
+        answer: row.json()?,
+        outcome: row.optional_name()?,
+        work_lane: row.optional_text()?,
+        created_at: row.time()?,
+        claimed_at: row.optional_time()?,
+        lease_until: row.optional_time()?,
+        fence: row.take()?,
+    };
+    Ok(AskRecord {
+        ask,
+        process: row.optional_text()?,
+        lost_workers: row.take()?,
+        wait: row.json()?,
+        candidate: row.optional_text()?,
+    })
+}
+
+impl Tx<'_> {
+    fn asks_where(&self, condition: &str, params: &[Value]) -> Result<Vec<AskRecord>> {
+        let sql = format!(
+            "SELECT id, repo, lane, kind, status, sender, holder, priority, depends_on, attempts, payload, reason,
+                    answer, outcome, work_lane, created_at, claimed_at, lease_until, fence, process, lost_workers,
+                    wait, candidate
+             FROM asks WHERE {condition}"
+        );
+        self.rows(&sql, params, read)
+    }
+
+    pub fn insert_ask(&self, ask: &Ask) -> Result<()> {
+        self.sql.execute(
+            "INSERT INTO asks (seq, id, repo, lane, kind, class, status, sender, priority, depends_on, attempts,
+                               payload, reason, work_lane, created_at, fence, revision)
+             VALUES ((SELECT COALESCE(MAX(seq), 0) + 1 FROM asks),
+                     ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, 0, ?15)",
+            &[
+                (*ask.id).into(),
+                (*ask.repo).into(),
+                (*ask.lane).into(),
+                ask.kind.to_string().as_str().into(),
+                Value::name(Some(ask.kind.class())),
+                Value::name(Some(ask.status)),
+                (*ask.from).into(),
+                ask.priority.into(),
+                Value::json(&ask.depends_on),
+                u64::from(ask.attempts).into(),
+                Value::json(&ask.payload),
+                ask.reason.as_deref().into(),
+                ask.work_lane.as_deref().into(),
+                ask.created_at.into(),
+                self.stamp()?.into(),
+            ],
+        )?;
+        self.index_dependencies(ask)
+    }
+
+    /// Makes `ask` findable from what it depends on.
+    pub fn index_dependencies(&self, ask: &Ask) -> Result<()> {
+        let sql = "INSERT INTO dependencies (needs, ask) VALUES (?1, ?2) ON CONFLICT DO NOTHING";
+        ask.depends_on.iter().try_for_each(|needs| self.sql.execute(sql, &[(**needs).into(), (*ask.id).into()]))
+    }
+
+    pub fn update_ask(&self, record: &AskRecord) -> Result<()> {
+        self.sql.execute(
+            "UPDATE asks SET status = ?2, holder = ?3, priority = ?4, depends_on = ?5, attempts = ?6, reason = ?7,
+                    answer = ?8, outcome = ?9, work_lane = ?10, claimed_at = ?11, lease_until = ?12, fence = ?13,
+                    process = ?14, lost_workers = ?15, wait = ?16, candidate = ?17, revision = ?18
+             WHERE id = ?1",
+            &[
+                (*record.id).into(),
+                Value::name(Some(record.status)),
+                record.holder.as_deref().into(),
+                record.priority.into(),
+                Value::json(&record.depends_on),
+                u64::from(record.attempts).into(),
+                record.reason.as_deref().into(),
+                Value::json(&record.answer),
+                Value::name(record.outcome),
+                record.work_lane.as_deref().into(),
+                record.claimed_at.into(),
+                record.lease_until.into(),
+                record.fence.into(),
+                record.process.as_deref().into(),
+                u64::from(record.lost_workers).into(),
+                Value::json(&record.wait),
+                record.candidate.as_deref().into(),
+                self.stamp()?.into(),
+            ],
+        )
+    }
+
+    /// Takes no revision: a renewal is no news, and wakes nobody.
+    pub fn renew_lease(&self, ask: &Ask) -> Result<()> {
+        self.sql.execute("UPDATE asks SET lease_until = ?2 WHERE id = ?1", &[(*ask.id).into(), ask.lease_until.into()])
+    }
+
+    pub fn ask_exists(&self, id: &str) -> Result<bool> {
+        Ok(self.number("SELECT 1 FROM asks WHERE id = ?1", &[id.into()])? == 1)
+    }
+
+    /// Enough matches to tell one from several.
+    pub fn asks_with_prefix(&self, repo: &Slug, prefix: &str) -> Result<Vec<AskRecord>> {
+        let [from, to] = prefix_range(prefix);
+        // The `||` keeps the planner on the index of ids, rather than walking the repo's Asks.
+        self.asks_where("id >= ?1 AND id < ?2 AND repo || '' = ?3 ORDER BY id LIMIT 6", &[from, to, (**repo).into()])
+    }
+
+    /// Highest priority first, then oldest first.
+    pub fn asks(&self, filter: &AskFilter) -> Result<Vec<AskRecord>> {
+        let kind = filter.kind.as_ref().map(AskKind::to_string);
+        let given =
+            [("repo", filter.repo.as_deref()), ("status", filter.status.map(Into::into)), ("kind", kind.as_deref())];
+        let mut condition = "1 = 1".to_owned();
+        let mut params = vec![filter.limit.unwrap_or(u64::MAX).into()];
+        for (column, value) in given.into_iter().filter(|(_, value)| value.is_some()) {
+            params.push(value.into());
+            condition.push_str(&format!(" AND {column} = ?{}", params.len()));
+        }
+        self.asks_where(&format!("{condition} ORDER BY priority DESC, seq LIMIT ?1"), &params)
+    }
+
+    pub fn open_asks(
+        &self,
+        repo: &Slug,
+        class: Class,
+        not_from: Option<&AgentId>,
+        limit: u64,
+    ) -> Result<Vec<AskRecord>> {
+        self.asks_where(
+            "status = 'open' AND repo = ?1 AND class = ?2 AND sender <> ?3 ORDER BY priority DESC, seq LIMIT ?4",
+            &[(**repo).into(), Value::name(Some(class)), not_from.map_or("", |agent| agent).into(), limit.into()],
+        )
+    }
+
+    pub fn leased_asks(&self) -> Result<Vec<AskRecord>> {
+        self.asks_where("lease_until IS NOT NULL", &[])
+    }
+
+    pub fn waiting_asks(&self) -> Result<Vec<AskRecord>> {
+        self.asks_where("wait IS NOT NULL", &[])
+    }
+
+    /// Every Ask that is a step of the task in `lane`, oldest first.
+    pub fn steps_of(&self, repo: &Slug, lane: &LaneId) -> Result<Vec<AskRecord>> {
+        self.asks_where("work_lane = ?1 AND repo || '' = ?2 ORDER BY seq", &[(**lane).into(), (**repo).into()])
+    }
+
+    pub fn dependants_of(&self, id: &AskId) -> Result<Vec<AskRecord>> {
+        self.asks_where("id IN (SELECT ask FROM dependencies WHERE needs = ?1)", &[(**id).into()])
+    }
+
+    pub fn asks_changed_since(&self, revision: u64) -> Result<Vec<AskRecord>> {
+        self.asks_where("revision > ?1 ORDER BY revision, seq", &[revision.into()])
+    }
+}

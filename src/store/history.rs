@@ -1,0 +1,85 @@
+//! The two append-only tables: the protocol's history, and the Lanes' transcripts.
+
+use super::{Tx, Value};
+use crate::error::Result;
+use crate::protocol::{AgentId, Entry, Event, LaneId, Recorded, Slug, Timestamp};
+
+impl Tx<'_> {
+    /// Appends `entry` under the next number, whatever its own `seq`.
+    pub fn append_entry(&self, entry: &Entry) -> Result<()> {
+        self.stamp()?;
+        self.sql.execute(
+            "INSERT INTO history (seq, at, repo, lane, type, ask, kind, actor, autonomous, verdict, payload)
+             VALUES ((SELECT COALESCE(MAX(seq), 0) + 1 FROM history), ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)",
+            &[
+                entry.at.into(),
+                (*entry.repo).into(),
+                (*entry.lane).into(),
+                Value::name(Some(entry.entry_type)),
+                (*entry.ask).into(),
+                entry.kind.to_string().as_str().into(),
+                (*entry.actor).into(),
+                i64::from(entry.autonomous).into(),
+                Value::json(&entry.verdict),
+                Value::json(&entry.payload),
+            ],
+        )
+    }
+
+    fn entries_where(&self, condition: &str, params: &[Value]) -> Result<Vec<Entry>> {
+        let sql = format!(
+            "SELECT seq, at, repo, lane, type, ask, kind, actor, autonomous, verdict, payload
+             FROM history WHERE {condition} ORDER BY seq"
+        );
+        self.rows(&sql, params, |row| {
+            Ok(Entry {
+                seq: row.take()?,
+                at: row.time()?,
+                repo: row.text()?,
+                lane: row.text()?,
+                entry_type: row.name()?,
+                ask: row.text()?,
+                kind: row.text()?,
+                actor: row.text()?,
+                autonomous: row.take::<u8>()? != 0,
+                verdict: row.json()?,
+                payload: row.json()?,
+            })
+        })
+    }
+
+    pub fn entries(&self, repo: &Slug, lane: Option<&LaneId>) -> Result<Vec<Entry>> {
+        match lane {
+            Some(lane) => self.entries_where("repo = ?1 AND lane = ?2", &[(**repo).into(), (**lane).into()]),
+            None => self.entries_where("repo = ?1", &[(**repo).into()]),
+        }
+    }
+
+    pub fn entries_after(&self, seq: u64) -> Result<Vec<Entry>> {
+        self.entries_where("seq > ?1", &[seq.into()])
+    }
+
+    pub fn append_event(
+        &self,
+        repo: &Slug,
+        lane: &LaneId,
+        agent: &AgentId,
+        at: Timestamp,
+        event: &Event,
+    ) -> Result<()> {
+        self.stamp()?;
+        self.sql.execute(
+            "INSERT INTO transcripts (seq, at, repo, lane, agent, event)
+             VALUES ((SELECT COALESCE(MAX(seq), 0) + 1 FROM transcripts), ?1, ?2, ?3, ?4, ?5)",
+            &[at.into(), (**repo).into(), (**lane).into(), (**agent).into(), Value::json(event)],
+        )
+    }
+
+    pub fn events_after(&self, repo: &Slug, lane: &LaneId, seq: u64) -> Result<Vec<Recorded>> {
+        self.rows(
+            "SELECT seq, at, agent, event FROM transcripts WHERE repo = ?1 AND lane = ?2 AND seq > ?3 ORDER BY seq",
+            &[(**repo).into(), (**lane).into(), seq.into()],
+            |row| Ok(Recorded { seq: row.take()?, at: row.time()?, agent: row.text()?, event: row.json()? }),
+        )
+    }
+}

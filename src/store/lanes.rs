@@ -1,0 +1,90 @@
+use super::{Row, Tx, Value, prefix_range};
+use crate::error::Result;
+use crate::protocol::{Lane, Slug};
+
+fn read(row: &mut Row) -> Result<Lane> {
+    let owners = vec![row.text()?];
+    Ok(Lane {
+        coordinators: owners.clone(),
+        maintainers: owners,
+        repo: row.text()?,
+        id: row.text()?,
+        name: row.text()?,
+        objective: row.text()?,
+        status: row.name()?,
+        origin: row.optional_text()?,
+        related_lanes: row.json()?,
+        scope: row.json()?,
+        task: row.optional_text()?,
+        agent: row.optional_text()?,
+        head: row.optional_text()?,
+        landed: row.optional_text()?,
+        phase: row.optional_name()?,
+        tokens: row.take()?,
+        token_limit: row.take()?,
+        created_at: row.time()?,
+    })
+}
+
+impl Tx<'_> {
+    fn lanes_where(&self, condition: &str, params: &[Value]) -> Result<Vec<Lane>> {
+        let sql = format!(
+            "SELECT (SELECT owner FROM repos WHERE slug = repo), repo, id, name, objective, status, origin,
+                    related_lanes, scope, task, agent, head, landed, phase, tokens, token_limit, created_at
+             FROM lanes WHERE {condition}"
+        );
+        self.rows(&sql, params, read)
+    }
+
+    pub fn save_lane(&self, lane: &Lane) -> Result<()> {
+        self.sql.execute(
+            "INSERT INTO lanes (seq, repo, id, name, objective, status, origin, related_lanes, scope, task, agent,
+                                head, landed, phase, tokens, token_limit, created_at, revision)
+             VALUES ((SELECT COALESCE(MAX(seq), 0) + 1 FROM lanes),
+                     ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17)
+             ON CONFLICT (repo, id) DO UPDATE SET status = ?5, scope = ?8, agent = ?10, head = ?11, landed = ?12,
+                     phase = ?13, tokens = ?14, token_limit = ?15, revision = ?17",
+            &[
+                (*lane.repo).into(),
+                (*lane.id).into(),
+                lane.name.as_str().into(),
+                lane.objective.as_str().into(),
+                Value::name(Some(lane.status)),
+                lane.origin.as_deref().into(),
+                Value::json(&lane.related_lanes),
+                Value::json(&lane.scope),
+                lane.task.as_deref().into(),
+                lane.agent.as_deref().into(),
+                lane.head.as_deref().into(),
+                lane.landed.as_deref().into(),
+                Value::name(lane.phase),
+                lane.tokens.into(),
+                lane.token_limit.into(),
+                lane.created_at.into(),
+                self.stamp()?.into(),
+            ],
+        )
+    }
+
+    /// Enough matches to tell one from several.
+    pub fn lanes_with_prefix(&self, repo: &Slug, prefix: &str) -> Result<Vec<Lane>> {
+        let [from, to] = prefix_range(prefix);
+        self.lanes_where("repo = ?1 AND id >= ?2 AND id < ?3 ORDER BY id LIMIT 6", &[(**repo).into(), from, to])
+    }
+
+    pub fn lanes_named(&self, repo: &Slug, name: &str) -> Result<Vec<Lane>> {
+        self.lanes_where("repo = ?1 AND name = ?2 LIMIT 6", &[(**repo).into(), name.into()])
+    }
+
+    /// Oldest first.
+    pub fn lanes(&self, repo: Option<&Slug>) -> Result<Vec<Lane>> {
+        match repo {
+            Some(repo) => self.lanes_where("repo = ?1 ORDER BY seq", &[(**repo).into()]),
+            None => self.lanes_where("1 = 1 ORDER BY seq", &[]),
+        }
+    }
+
+    pub fn lanes_changed_since(&self, revision: u64) -> Result<Vec<Lane>> {
+        self.lanes_where("revision > ?1 ORDER BY revision, seq", &[revision.into()])
+    }
+}

@@ -1,0 +1,146 @@
+//! Making other people's text safe and short enough to show.
+
+use std::borrow::Cow;
+use std::time::Duration;
+
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+/// Characters that a terminal obeys or that reorder what is around them.
+pub fn is_active(c: char) -> bool {
+    (c.is_control() && c != '\n')
+        || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{2028}' | '\u{2029}')
+}
+
+/// `text` with nothing left that a terminal would act on. Such characters become visible rather than vanish,
+/// so that a reviewer sees that they are there.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    if !text.chars().any(is_active) {
+        return Cow::Borrowed(text);
+    }
+    let mut safe = String::with_capacity(text.len());
+    let mut chars = text.chars().peekable();
+    while let Some(c) = chars.next() {
+        match c {
+            '\t' => safe.push_str("    "),
+            '\r' if matches!(chars.peek(), Some('\n') | None) => {}
+            '\n' => safe.push(c),
+            // The Control Pictures block has a glyph for each C0 code.
+            '\0'..='\x1f' => safe.extend(char::from_u32(0x2400 + c as u32)),
+            c if is_active(c) => safe.push('\u{fffd}'),
+            c => safe.push(c),
+        }
+    }
+    Cow::Owned(safe)
+}
+
+/// The first line that has anything on it, printable and at most `width` columns wide.
+pub fn headline(text: &str, width: usize) -> String {
+    let first = text.lines().map(str::trim).find(|line| !line.is_empty()).unwrap_or_default();
+    fit(&printable(first), width).into_owned()
+}
+
+/// `line` cut to `width` columns, with an ellipsis where it was cut.
+pub fn fit(line: &str, width: usize) -> Cow<'_, str> {
+    if line.width() <= width {
+        return Cow::Borrowed(line);
+    }
+    let mut used = 1;
+    let kept = line.chars().take_while(|c| {
+        used += c.width().unwrap_or(0);
+        used <= width
+    });
+    Cow::Owned(kept.chain((width > 0).then_some('…')).collect())
+}
+
+/// `line` cut or padded to exactly `width` columns.
+pub fn pad(line: &str, width: usize) -> String {
+    let line = fit(line, width);
+    format!("{line}{}", " ".repeat(width.saturating_sub(line.width())))
+}
+
+/// The start and the end of `text`, about `limit` bytes in all, with a note of what was cut.
+pub fn abridge(text: &str, limit: usize) -> Cow<'_, str> {
+    if text.len() <= limit {
+        return Cow::Borrowed(text);
+    }
+    let head = text.floor_char_boundary(limit / 3);
+    let tail = text.ceil_char_boundary(text.len() - (limit - limit / 3));
+    Cow::Owned(format!("{}{}{}", &text[..head], cut_note((tail - head) as u64), &text[tail..]))
+}
+
+pub fn cut_note(bytes: u64) -> String {
+    format!("\n[… {bytes} bytes cut …]\n")
+}
+
+/// The text of a file that a user saved, whatever byte-order mark their editor gave it.
+pub fn decode(bytes: &[u8]) -> Option<Cow<'_, str>> {
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
+    (!malformed).then_some(text)
+}
+
+/// Git's own test for content that is not text.
+pub fn is_binary(bytes: &[u8]) -> bool {
+    bytes.iter().take(8000).any(|&byte| byte == 0)
+}
+
+/// `text` with each of `secrets` masked.
+pub fn redact(text: &str, secrets: &[String]) -> String {
+    // A placeholder key such as "x" would mask ordinary words.
+    let real = secrets.iter().filter(|secret| secret.len() >= 8);
+    real.fold(text.to_owned(), |text, secret| text.replace(secret, "[redacted]"))
+}
+
+/// "1 file", "2 files".
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// The first few of `items`, and how many more there are.
+pub fn some_of(items: &[String]) -> String {
+    match items.split_at_checked(5) {
+        Some((first, rest)) if !rest.is_empty() => format!("{} and {} more", first.join(", "), rest.len()),
+        _ => items.join(", "),
+    }
+}
+
+/// A length of time in its largest whole unit: "45s", "12m".
+pub fn brief_duration(duration: Duration) -> String {
+    match duration.as_secs() {
+        seconds @ ..60 => format!("{seconds}s"),
+        seconds @ ..3600 => format!("{}m", seconds / 60),
+        seconds @ ..86_400 => format!("{}h", seconds / 3600),
+        seconds => format!("{}d", seconds / 86_400),
+    }
+}
+
+/// A large number in a few columns: "950", "41k", "1.2M".
+pub fn brief_number(number: u64) -> String {
+    match number {
+        ..1000 => number.to_string(),
+        1000..1_000_000 => format!("{}k", number / 1000),
+        _ => format!("{:.1}M", number as f64 / 1e6),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn escape_sequences_and_bidi_overrides_become_visible() {
+        assert_eq!(printable("a\x1b[2Jb\rc\r\n\u{202e}d\u{9b}\0"), "a␛[2Jb␍c\n\u{fffd}d\u{fffd}␀");
+    }
+
+    #[test]
+    fn wide_characters_are_cut_by_columns() {
+        assert_eq!(pad("한글テスト", 6), "한글… ");
+        assert_eq!(fit("abc", 0), "");
+    }
+
+    #[test]
+    fn abridging_never_splits_a_character() {
+        for limit in 0..40 {
+            assert!(abridge(&"é🙂".repeat(20), limit).contains("bytes cut"));
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! Whoever writes a change: the engine with a model, or a program of the user's choice.
+
+use std::time::Duration;
+
+use super::Outage;
+use super::job::{Job, Stop};
+use crate::agent::{self, Emit, Role, Session};
+use crate::error::Error;
+use crate::forge::ops::Release;
+use crate::protocol::{Event, Task};
+use crate::text;
+use crate::workspace::{Checkout, Ending, Run, Shell};
+
+const PROGRAM_TIMEOUT: Duration = Duration::from_secs(3600);
+
+pub(super) struct Author<'a> {
+    writer: Writer<'a>,
+    request: String,
+    description: String,
+    emit: Emit<'a>,
+}
+
+enum Writer<'a> {
+    Model(Box<Session<'a>>),
+    Program { command: &'a str, shell: Shell },
+}
+
+impl<'a> Author<'a> {
+    pub async fn new(
+        job: &'a Job,
+        checkout: &Checkout,
+        task: &Task,
+        notes: &[String],
+        emit: Emit<'a>,
+    ) -> Result<Self, Stop> {
+        let writer = match &job.worker.options.exec {
+            Some(command) => Writer::Program { command, shell: checkout.shell().clone() },
+            None => Writer::Model(Box::new(job.session(Role::Author, checkout, emit).await?)),
+        };
+        let can_run_commands = !matches!(&writer, Writer::Model(session) if !session.has_tools());
+        let verify = job.claim.repo.settings.verify.as_ref().filter(|_| can_run_commands);
+        let parts = [format!("Task: {}", task.description)].into_iter().chain(notes.iter().cloned());
+        let request = parts
+            .chain(verify.map(|command| format!("The change has to pass `{command}`.")))
+            .collect::<Vec<_>>()
+            .join("\n\n");
+        Ok(Self { writer, request, description: task.description.clone(), emit })
+    }
+
+    /// Does the task, or mends the `problem` with what it did before. Returns its summary.
+    pub async fn write(&mut self, problem: Option<&str>) -> Result<String, Stop> {
+        let (command, shell) = match &mut self.writer {
+            Writer::Model(session) => return Ok(session.run(problem.unwrap_or(&self.request)).await?.text),
+            Writer::Program { command, shell } => (*command, shell),
+        };
+        // A program remembers nothing, so it gets the whole prompt each time.
+        let again =
+            problem.map(|problem| format!("\n\nYour work so far is in the files. {problem}")).unwrap_or_default();
+        let prompt = format!("{}\n\n{}{again}\n", agent::briefing(shell), self.request);
+        let (name, subject) = ("exec".to_owned(), text::headline(command, 80));
+        (self.emit)(Event::ToolStarted { name: name.clone(), subject: subject.clone() });
+        let variables = [("ZZ_TASK", self.description.as_str())];
+        let finished = shell
+            .run(Run {
+                input: Some(&prompt),
+                variables: &variables,
+                trusted: true,
+                ..Run::new(command, PROGRAM_TIMEOUT)
+            })
+            .await?;
+        (self.emit)(Event::ToolFinished {
+            name,
+            subject,
+            ok: finished.succeeded(),
+            result: finished.ending.to_string(),
+        });
+        match finished.ending {
+            Ending::Exited(0) => Ok(finished.output),
+            // The shell's codes for a program that is missing or cannot be run.
+            Ending::Exited(126 | 127) => {
+                let error = Error::invalid(format!(
+                    "The `--exec` command could not be run: {}",
+                    text::headline(&finished.report(), 300)
+                ));
+                Err(Stop::Outage(Outage::Setup(
+                    error.hint("It runs in the task's checkout, so give a script by its absolute path."),
+                )))
+            }
+            _ => Err(Stop::Release(Release::Failed(format!("The `--exec` command failed:\n{}", finished.report())))),
+        }
+    }
+}

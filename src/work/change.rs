@@ -1,0 +1,203 @@
+//! `work` and `resolve_conflict`: write a change in a shard, get it through verify and the hooks, and submit it.
+
+use super::author::Author;
+use super::job::{Job, Stop};
+use crate::error::Result;
+use crate::forge::ops::{ChangesetSubmit, Release, ShardSave};
+use crate::git::{Git, Merged};
+use crate::protocol::{Check, CommitId, Event, Lane, Level, Phase, Task, message_for};
+use crate::text;
+use crate::workspace::{Checkout, Pool, Purpose};
+
+/// Times that an author writes within one claim: once, and then to mend what the checks find.
+const ROUNDS: u32 = 4;
+/// On a branch that fails anyway, the author may be unable to pass, so it is given less.
+const ROUNDS_ON_RED: u32 = 2;
+
+/// A task's checkout, on the branch's tip.
+struct Shard {
+    git: Git,
+    checkout: Checkout,
+    base: CommitId,
+}
+
+enum Problem {
+    NoChange,
+    Markers(Vec<String>),
+    /// Prepare or verify.
+    Check(Check),
+    Hook(Check),
+}
+
+impl Problem {
+    fn describe(&self) -> String {
+        match self {
+            Self::NoChange => "No file has been changed, so the task is not done.".to_owned(),
+            Self::Markers(files) => format!("Conflict markers are left in {}.", files.join(", ")),
+            Self::Check(check) => check.report(),
+            Self::Hook(check) => format!("A commit hook refused the change:\n{}", check.output),
+        }
+    }
+}
+
+struct Passed {
+    head: CommitId,
+    verify: Option<Check>,
+}
+
+impl Job {
+    pub(super) async fn make_change(&self) -> Result<(), Stop> {
+        let task: Task = self.claim.ask.payload_as()?;
+        let git = self.git()?;
+        let base = git.tip(&self.claim.repo.settings.branch)?;
+        let shard = Shard { checkout: self.checkout(&self.claim.repo, Purpose::Work)?, git, base };
+        let lane = self.adopt_rescued_work(&shard.git).await?;
+        let start = match &lane.head {
+            Some(head) => shard.git.merge(&shard.git.parent_of(head)?, head, &shard.base)?,
+            None => Merged { tree: shard.git.tree_of(&shard.base)?, conflicts: Vec::new() },
+        };
+        if let Some(failed) = self.fill_and_prepare(&shard.checkout, &shard.base, start.tree).await? {
+            return Err(self.branch_is_red(&shard.base, &failed));
+        }
+        shard.checkout.mark_unsaved(Pool::rescue_ref(&lane), &shard.base)?;
+
+        let notes = self.notes_for_author(&shard, &lane, &task, &start)?;
+        let result = self.write_and_submit(&shard, &task, &notes).await;
+        // If this fails, the checkout stays marked, and its work is rescued before anyone else has it.
+        if result.is_ok() || self.save_draft(&shard).await.is_ok() {
+            shard.checkout.mark_saved();
+        }
+        result
+    }
+
+    /// Makes what a dead worker left in this Lane the shard's head.
+    async fn adopt_rescued_work(&self, git: &Git) -> Result<Lane> {
+        let name = Pool::rescue_ref(&self.claim.lane);
+        let Some(head) = git.find_ref(&name) else { return Ok(self.claim.lane.clone()) };
+        let lane = self.client().call(ShardSave { ticket: self.claim.ticket(), head }).await?;
+        git.delete_ref(&name)?;
+        self.note(Level::Info, "carrying on from the files that a lost worker left");
+        Ok(lane)
+    }
+
+    async fn save_draft(&self, shard: &Shard) -> Result<()> {
+        match shard.checkout.draft(&shard.base)? {
+            Some(head) => self.client().call(ShardSave { ticket: self.claim.ticket(), head }).await.map(drop),
+            None => Ok(()),
+        }
+    }
+
+    fn notes_for_author(&self, shard: &Shard, lane: &Lane, task: &Task, start: &Merged) -> Result<Vec<String>> {
+        let mut notes = Vec::new();
+        if lane.head.is_some() {
+            notes.push(format!("Earlier work on this task is already in the files: {}.", text::some_of(&lane.scope)));
+        }
+        notes.extend(task.feedback.clone());
+        notes
+            .extend(self.claim.ask.reason.as_ref().map(|reason| format!("The last attempt ended like this: {reason}")));
+        if let Some(head) = lane.head.as_ref().filter(|_| !start.conflicts.is_empty()) {
+            let landed = shard.git.log(&shard.git.parent_of(head)?, &shard.base)?;
+            let landed: Vec<_> = landed.iter().take(20).map(|(_, message)| text::headline(message, 100)).collect();
+            notes.push(format!(
+                "Other changes landed in the meantime, and conflict with this one in: {}. Edit those files so that both \
+                 this task and what landed are kept, and remove every conflict marker. What landed:\n- {}",
+                start.conflicts.join(", "),
+                landed.join("\n- "),
+            ));
+        }
+        Ok(notes)
+    }
+
+    async fn write_and_submit(&self, shard: &Shard, task: &Task, notes: &[String]) -> Result<(), Stop> {
+        let emit = |event| self.emit(event);
+        let mut author = Author::new(self, &shard.checkout, task, notes, &emit).await?;
+        let (mut round, mut feedback, mut was_idle) = (0, None, false);
+        let mut message = task.message.clone().unwrap_or_else(|| message_for(&task.description));
+        loop {
+            round += 1;
+            self.enter(Phase::Working);
+            let said = author.write(feedback.as_deref()).await?;
+            let summary = take_subject(&said, &mut message);
+            let problem = match self.check_change(shard, &message).await? {
+                Ok(passed) => return Ok(self.submit(passed, summary).await?),
+                Err(problem) => problem,
+            };
+            let red = if matches!(problem, Problem::Check(_)) {
+                self.baseline_failure(&self.claim.repo, &shard.base).await?
+            } else {
+                None
+            };
+            let is_idle = matches!(problem, Problem::NoChange);
+            feedback = Some(match red {
+                Some(red) if round >= ROUNDS_ON_RED => return Err(self.branch_is_red(&shard.base, &red)),
+                Some(_) => {
+                    format!("{}\n\nIt also fails without your change. Fix what your task covers.", problem.describe())
+                }
+                None if is_idle && was_idle => {
+                    let said = Some(summary)
+                        .filter(|said| !said.is_empty())
+                        .map(|said| format!(" It said: {}", text::abridge(&said, 2000)));
+                    return Err(Stop::Release(Release::Stuck(format!(
+                        "The agent made no change.{}",
+                        said.unwrap_or_default()
+                    ))));
+                }
+                None if round >= ROUNDS => {
+                    return Err(Stop::Release(Release::Stuck(format!("After {round} tries: {}", problem.describe()))));
+                }
+                None => format!("{}\n\nFix that.", problem.describe()),
+            });
+            was_idle = is_idle;
+        }
+    }
+
+    /// Commits the checkout's files if they pass everything that a change must.
+    async fn check_change(&self, shard: &Shard, message: &str) -> Result<Result<Passed, Problem>> {
+        let Shard { git, checkout, base } = shard;
+        let (base_tree, mut tree) = (git.tree_of(base)?, checkout.snapshot()?);
+        if tree == base_tree {
+            return Ok(Err(Problem::NoChange));
+        }
+        let unresolved = git.unresolved_files(base_tree, tree)?;
+        if !unresolved.is_empty() {
+            return Ok(Err(Problem::Markers(unresolved)));
+        }
+        match self.prepare(checkout, base, tree).await? {
+            Ok(prepared) => tree = prepared,
+            Err(failed) => return Ok(Err(Problem::Check(failed))),
+        }
+        let verify = match self.verify(checkout, tree).await? {
+            Some(failed) if !failed.passed => return Ok(Err(Problem::Check(failed))),
+            verify => verify,
+        };
+        Ok(match checkout.commit(base, message).await? {
+            // A hook that formats files makes a commit that verify has not seen.
+            Ok(head) if git.tree_of(&head)? != tree => Ok(Passed { head, verify: None }),
+            Ok(head) => Ok(Passed { head, verify }),
+            Err(refused) => {
+                self.emit(Event::Checked { check: refused.clone() });
+                Err(Problem::Hook(refused))
+            }
+        })
+    }
+
+    async fn submit(&self, passed: Passed, summary: String) -> Result<()> {
+        let request =
+            ChangesetSubmit { ticket: self.claim.ticket(), head: passed.head, summary, verify: passed.verify };
+        let submitted = self.client().call(request).await?;
+        self.note(Level::Success, format!("submitted {} for review as {}", submitted.head.short(), submitted.review));
+        Ok(())
+    }
+}
+
+/// If an author's last line names the commit's subject, puts that in `message`. Returns the rest of what it said.
+fn take_subject(said: &str, message: &mut String) -> String {
+    let (rest, last) = said.trim().rsplit_once('\n').unwrap_or(("", said.trim()));
+    match last.trim_matches('`').strip_prefix("Subject: ").map(|subject| text::headline(subject, 100)) {
+        Some(subject) if !subject.is_empty() => {
+            *message = [subject.as_str()].into_iter().chain(message.lines().skip(1)).collect::<Vec<_>>().join("\n");
+            rest.trim().to_owned()
+        }
+        _ => said.trim().to_owned(),
+    }
+}

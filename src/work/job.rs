@@ -1,0 +1,194 @@
+//! One claimed Ask, from claim to answer or release: its lease, its transcript, and what each way of failing costs.
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use tokio_util::sync::CancellationToken;
+
+use super::{Outage, Update, Worker};
+use crate::agent::{Budget, Emit, Halt, Role, Session};
+use crate::error::{Error, ErrorKind, Result};
+use crate::forge::Client;
+use crate::forge::ops::{AskRelease, AskRenew, Release, TranscriptAppend};
+use crate::git::Git;
+use crate::protocol::{AskStatus, Claim, Class, Event, Level, Phase, Repo, Ticket, Timestamp};
+use crate::provider::FailureKind;
+use crate::text;
+use crate::workspace::{Checkout, Pool, Purpose};
+
+const TRANSCRIPT_INTERVAL: Duration = Duration::from_millis(200);
+
+/// Why a handler ended without answering its Ask.
+pub(super) enum Stop {
+    Release(Release),
+    Outage(Outage),
+    LostClaim,
+}
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        match error.kind {
+            ErrorKind::Interrupted => Self::Release(Release::Freely),
+            ErrorKind::LostClaim => Self::LostClaim,
+            ErrorKind::Forbidden | ErrorKind::Invalid => Self::Release(Release::Stuck(error.with_hint())),
+            _ => Self::Release(Release::Failed(error.with_hint())),
+        }
+    }
+}
+
+impl From<Halt> for Stop {
+    fn from(halt: Halt) -> Self {
+        match halt {
+            Halt::Interrupted => Self::Release(Release::Freely),
+            Halt::GaveUp(reason) => Self::Release(Release::Stuck(reason)),
+            Halt::Provider(failure) if failure.is_outage() => Self::Outage(failure.into()),
+            Halt::Provider(failure) if failure.kind == FailureKind::ContextTooLong => {
+                Self::Release(Release::Stuck(failure.error.with_hint()))
+            }
+            Halt::Provider(failure) => failure.error.into(),
+        }
+    }
+}
+
+/// Renews a lease for as long as this is polled. Returns when the claim has been lost.
+pub async fn keep_claim(client: Client, ticket: Ticket, lease: Duration) {
+    loop {
+        tokio::time::sleep(lease / 3).await;
+        let renewed = client.call(AskRenew { ticket: ticket.clone(), lease_ms: lease.as_millis() as u64 }).await;
+        if renewed.is_err_and(|error| error.kind == ErrorKind::LostClaim) {
+            return;
+        }
+    }
+}
+
+type Unsent = Arc<Mutex<Vec<(Timestamp, Event)>>>;
+
+pub(super) struct Job {
+    pub worker: Arc<Worker>,
+    pub claim: Claim,
+    pub cancel: CancellationToken,
+    number: usize,
+    unsent: Unsent,
+}
+
+impl Job {
+    pub fn new(worker: Arc<Worker>, number: usize, claim: Claim, cancel: CancellationToken) -> Self {
+        Self { worker, claim, cancel, number, unsent: Unsent::default() }
+    }
+
+    pub fn client(&self) -> &Client {
+        &self.worker.at.client
+    }
+
+    pub async fn run(self) -> Option<Outage> {
+        let (ask, lane) = (&self.claim.ask, self.claim.lane.name.clone());
+        self.worker.send(Update::JobStarted { job: self.number, lane, at: Timestamp::now() });
+        let ended = CancellationToken::new();
+        let _end_if_dropped = ended.clone().drop_guard();
+        let scribe = tokio::spawn(self.write_transcript(ended.clone()));
+        let (lease, lost) =
+            (keep_claim(self.client().clone(), self.claim.ticket(), self.worker.at.lease), self.cancel.clone());
+        tokio::spawn(ended.clone().run_until_cancelled_owned(async move {
+            lease.await;
+            lost.cancel();
+        }));
+
+        self.note(Level::Info, format!("claimed {} {}: {}", ask.kind, ask.id, text::headline(ask.description(), 100)));
+        let handled = match ask.kind.class() {
+            Class::Work | Class::Resolve => self.make_change().await,
+            Class::Review => self.review().await,
+            Class::Land => self.land().await,
+            Class::Request => self.respond().await,
+        };
+        let outage = match handled {
+            Ok(()) => None,
+            Err(stop) => self.let_go(stop).await,
+        };
+        ended.cancel();
+        let _ = scribe.await;
+        self.worker.send(Update::JobEnded { job: self.number });
+        outage
+    }
+
+    async fn let_go(&self, stop: Stop) -> Option<Outage> {
+        let (why, outage) = match stop {
+            Stop::Release(why) => (why, None),
+            Stop::Outage(outage) => (Release::Freely, Some(outage)),
+            Stop::LostClaim => (Release::Freely, None),
+        };
+        let was_free = why == Release::Freely;
+        match self.client().call(AskRelease { ticket: self.claim.ticket(), why }).await {
+            Ok(ask) => {
+                let reason = ask.reason.as_deref().unwrap_or_default();
+                match ask.status {
+                    AskStatus::Stuck => self.note(Level::Error, format!("{} is stuck: {reason}", ask.id)),
+                    AskStatus::Blocked => self.note(Level::Warning, format!("{} waits: {reason}", ask.id)),
+                    _ if was_free => self.note(Level::Info, format!("released {}, at no cost of an attempt", ask.id)),
+                    _ => self.note(Level::Warning, format!("attempt {} failed: {reason}", ask.attempts)),
+                }
+            }
+            Err(error) => self.note(Level::Warning, error.with_hint()),
+        }
+        outage
+    }
+
+    /// Sends events to the forge in batches, so that a talkative model does not cost a write each.
+    fn write_transcript(&self, ended: CancellationToken) -> impl Future<Output = ()> + use<> {
+        let (client, unsent) = (self.client().clone(), self.unsent.clone());
+        let (repo, lane) = (self.claim.lane.repo.clone(), self.claim.lane.id.clone());
+        async move {
+            loop {
+                let has_ended = tokio::time::timeout(TRANSCRIPT_INTERVAL, ended.cancelled()).await.is_ok();
+                let events = std::mem::take(&mut *unsent.lock().unwrap_or_else(PoisonError::into_inner));
+                if !events.is_empty() {
+                    // If the forge cannot be written, the job's own next request says so.
+                    let _ = client.call(TranscriptAppend { repo: repo.clone(), lane: lane.clone(), events }).await;
+                }
+                if has_ended {
+                    return;
+                }
+            }
+        }
+    }
+
+    pub fn emit(&self, event: Event) {
+        let at = Timestamp::now();
+        if !matches!(event, Event::Delta { .. }) {
+            self.unsent.lock().unwrap_or_else(PoisonError::into_inner).push((at, event.clone()));
+        }
+        self.worker.send(Update::Event { job: Some(self.number), lane: self.claim.lane.name.clone(), at, event });
+    }
+
+    pub fn note(&self, level: Level, text: impl Into<String>) {
+        self.emit(Event::note(level, text));
+    }
+
+    pub fn enter(&self, phase: Phase) {
+        self.emit(Event::Phase { phase });
+    }
+
+    pub fn git(&self) -> Result<Git> {
+        Git::open(&self.claim.repo.git_dir)
+    }
+
+    pub fn checkout(&self, repo: &Repo, purpose: Purpose) -> Result<Checkout> {
+        let at = &self.worker.at;
+        Pool::new(&at.home, repo, &at.env, &self.cancel)?
+            .acquire(purpose, &self.git()?.person_for(&at.client.caller().agent))
+    }
+
+    /// A conversation with the worker's model in `checkout`, within what is left of the task's bounds.
+    pub async fn session<'a>(&self, role: Role, checkout: &Checkout, emit: Emit<'a>) -> Result<Session<'a>, Stop> {
+        let model = self
+            .cancel
+            .run_until_cancelled(self.worker.model())
+            .await
+            .ok_or_else(Error::interrupted)?
+            .map_err(Stop::Outage)?;
+        let lane = &self.claim.lane;
+        // A request borrows the Lane that it was posted in, which may have any number of others.
+        let spent = if self.claim.ask.work_lane.is_some() { lane.tokens } else { 0 };
+        let budget = Budget { turns: self.worker.options.max_turns, tokens: lane.token_limit.saturating_sub(spent) };
+        Ok(Session::new(model, role, checkout.shell(), budget, emit, self.cancel.clone()))
+    }
+}

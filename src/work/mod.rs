@@ -1,0 +1,285 @@
+//! The work loop: claim an Ask, hand it to the handler for its kind, and repeat.
+
+mod author;
+mod change;
+mod job;
+mod land;
+mod review;
+mod verify;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::{OnceCell, mpsc};
+use tokio::task::JoinSet;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+pub use job::keep_claim;
+
+use crate::config::{Env, Home};
+use crate::error::{Context, Error, Result};
+use crate::forge::Client;
+use crate::forge::ops::{AskClaimNext, Next};
+use crate::git::Git;
+use crate::protocol::{Claim, Class, Event, Level, Repo, Scope, Timestamp};
+use crate::provider::{Failure, FailureKind, Model, Provider};
+use crate::text;
+use job::Job;
+
+const FIRST_PAUSE: Duration = Duration::from_secs(2);
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+
+/// What a worker runs in and acts as.
+#[derive(Clone)]
+pub struct Surroundings {
+    pub client: Client,
+    pub home: Home,
+    pub env: Env,
+    pub lease: Duration,
+}
+
+#[derive(Clone)]
+pub enum ModelSource {
+    Provider(Provider),
+    Ready(Arc<dyn Model>),
+}
+
+#[derive(Clone)]
+pub struct Options {
+    pub repos: Vec<Repo>,
+    pub scope: Scope,
+    pub jobs: usize,
+    pub until_idle: bool,
+    /// A program that does the work in the model's place.
+    pub exec: Option<String>,
+    /// Without one, the Asks that need a model are left to others.
+    pub model: Option<ModelSource>,
+    pub max_turns: u32,
+    /// How often to look for what sends no wake-up: a dead worker, a cleaned checkout, a mended branch.
+    pub poll: Duration,
+}
+
+impl Options {
+    /// The merge queue alone, as a person's own process runs it after they approve.
+    pub fn landing(repos: Vec<Repo>, until_idle: bool) -> Self {
+        let poll = Duration::from_secs(1);
+        Self { repos, scope: Scope::Coordinator, jobs: 1, until_idle, exec: None, model: None, max_turns: 0, poll }
+    }
+
+    fn needs_model(&self, class: Class) -> bool {
+        match class {
+            Class::Land => false,
+            Class::Work | Class::Resolve => self.exec.is_none(),
+            Class::Review | Class::Request => true,
+        }
+    }
+}
+
+/// What a front end hears from a worker.
+#[derive(Debug, Clone)]
+pub enum Update {
+    JobStarted {
+        job: usize,
+        lane: String,
+        at: Timestamp,
+    },
+    JobEnded {
+        job: usize,
+    },
+    /// From a job in `lane`, or from the loop itself.
+    Event {
+        job: Option<usize>,
+        lane: String,
+        at: Timestamp,
+        event: Event,
+    },
+}
+
+/// A fault that is no Ask's, and would meet every other Ask too.
+enum Outage {
+    /// The provider may come back.
+    Provider(Failure),
+    /// The user has to act.
+    Setup(Error),
+}
+
+impl From<Failure> for Outage {
+    fn from(failure: Failure) -> Self {
+        if failure.kind == FailureKind::Setup { Self::Setup(failure.error) } else { Self::Provider(failure) }
+    }
+}
+
+struct Worker {
+    at: Surroundings,
+    options: Options,
+    model: OnceCell<Arc<dyn Model>>,
+    baselines: verify::Baselines,
+    updates: mpsc::UnboundedSender<Update>,
+}
+
+/// Works until `cancel`, or with `until_idle` until there is nothing that it could take. Claims are released and
+/// work is saved before it returns.
+pub async fn run(
+    at: Surroundings,
+    options: Options,
+    updates: mpsc::UnboundedSender<Update>,
+    cancel: CancellationToken,
+) -> Result<()> {
+    // A repo that has moved would otherwise cost each of its Asks all their attempts.
+    for repo in &options.repos {
+        Git::open(&repo.git_dir)?.tip(&repo.settings.branch)?;
+    }
+    let at = Surroundings { client: at.client.autonomous(), ..at };
+    let worker = Arc::new(Worker { at, options, model: OnceCell::new(), baselines: Default::default(), updates });
+    let free_jobs = (1..=worker.options.jobs).collect();
+    Loop { worker, cancel, running: JoinSet::new(), free_jobs, paused_until: None, pause: FIRST_PAUSE, fault: None }
+        .run()
+        .await
+}
+
+impl Worker {
+    async fn model(&self) -> Result<Arc<dyn Model>, Outage> {
+        let connect = async || match &self.options.model {
+            Some(ModelSource::Ready(model)) => Ok(model.clone()),
+            Some(ModelSource::Provider(provider)) => {
+                let model = provider.connect().await?;
+                self.note(Level::Info, format!("using {}", model.label()));
+                Ok(model)
+            }
+            None => Err(Outage::Setup(Error::invalid("This worker has no model.").hint("Name one with `--provider`."))),
+        };
+        self.model.get_or_try_init(connect).await.cloned()
+    }
+
+    fn send(&self, update: Update) {
+        // A front end that has gone is no reason to stop.
+        let _ = self.updates.send(update);
+    }
+
+    fn note(&self, level: Level, text: String) {
+        self.send(Update::Event {
+            job: None,
+            lane: String::new(),
+            at: Timestamp::now(),
+            event: Event::note(level, text),
+        });
+    }
+}
+
+struct Loop {
+    worker: Arc<Worker>,
+    cancel: CancellationToken,
+    running: JoinSet<(usize, Option<Outage>)>,
+    free_jobs: BTreeSet<usize>,
+    paused_until: Option<Instant>,
+    pause: Duration,
+    /// Once set, only landings are finished, and then the loop ends with it.
+    fault: Option<Error>,
+}
+
+impl Loop {
+    async fn run(mut self) -> Result<()> {
+        let mut changes = self.worker.at.client.changes()?;
+        self.try_the_model().await;
+        loop {
+            changes.mark_unchanged();
+            let expects_more = self.fill_jobs().await;
+            let is_winding_down = self.worker.options.until_idle || self.fault.is_some();
+            if self.running.is_empty() && (self.cancel.is_cancelled() || (is_winding_down && !expects_more)) {
+                return self.fault.map_or(Ok(()), Err);
+            }
+            let pause_left = self.paused_until.map(|until| until.saturating_duration_since(Instant::now()));
+            let nap = pause_left
+                .filter(|left| !left.is_zero())
+                .map_or(self.worker.options.poll, |left| left.min(self.worker.options.poll));
+            tokio::select! {
+                Some(ended) = self.running.join_next() => self.job_ended(ended.context("finish a job")),
+                Ok(()) = changes.changed() => {}
+                () = tokio::time::sleep(nap) => {}
+                () = self.cancel.cancelled(), if !self.cancel.is_cancelled() => {}
+            }
+        }
+    }
+
+    /// Someone who leaves a worker waiting should hear now, not at the first Ask, that it has no model.
+    async fn try_the_model(&mut self) {
+        let options = &self.worker.options;
+        if !options.until_idle
+            && options.scope != Scope::Coordinator
+            && options.model.is_some()
+            && let Some(Err(outage)) = self.cancel.run_until_cancelled(self.worker.model()).await
+        {
+            self.suffer(outage);
+        }
+    }
+
+    fn classes(&self) -> Vec<Class> {
+        let options = &self.worker.options;
+        let has_model = options.model.is_some() && self.paused_until.is_none_or(|until| until <= Instant::now());
+        let can_take =
+            |class: Class| (has_model || !options.needs_model(class)) && (self.fault.is_none() || class == Class::Land);
+        Class::ALL.into_iter().filter(|&class| options.scope.covers(class) && can_take(class)).collect()
+    }
+
+    /// Claims an Ask for each free job. True if more may be freed soon.
+    async fn fill_jobs(&mut self) -> bool {
+        while let Some(&job) = self.free_jobs.first().filter(|_| !self.cancel.is_cancelled()) {
+            let repos = self.worker.options.repos.iter().map(|repo| repo.slug.clone()).collect();
+            let request =
+                AskClaimNext { repos, classes: self.classes(), lease_ms: self.worker.at.lease.as_millis() as u64 };
+            match self.worker.at.client.call(request).await {
+                Ok(Next::Claimed(claim)) => self.start(job, *claim),
+                Ok(Next::Soon) => return true,
+                Ok(Next::Nothing) => break,
+                Err(error) if self.worker.options.until_idle => {
+                    self.fault = Some(error);
+                    break;
+                }
+                Err(error) => {
+                    self.worker.note(Level::Error, error.with_hint());
+                    break;
+                }
+            }
+        }
+        false
+    }
+
+    /// Each job has a thread of its own, so it may call git without holding up the others or their leases.
+    fn start(&mut self, number: usize, claim: Claim) {
+        self.free_jobs.remove(&number);
+        let (worker, cancel, runtime) =
+            (self.worker.clone(), self.cancel.child_token(), tokio::runtime::Handle::current());
+        self.running.spawn_blocking(move || (number, runtime.block_on(Job::new(worker, number, claim, cancel).run())));
+    }
+
+    fn job_ended(&mut self, ended: Result<(usize, Option<Outage>)>) {
+        match ended {
+            Ok((number, outage)) => {
+                self.free_jobs.insert(number);
+                match outage {
+                    Some(outage) => self.suffer(outage),
+                    None => self.pause = FIRST_PAUSE,
+                }
+            }
+            Err(error) => self.fault = Some(error),
+        }
+    }
+
+    fn suffer(&mut self, outage: Outage) {
+        match outage {
+            Outage::Provider(failure) if !self.worker.options.until_idle => {
+                let asked = if let FailureKind::Passing { retry_after } = failure.kind { retry_after } else { None };
+                let pause = asked.unwrap_or_default().clamp(self.pause, Duration::from_secs(86_400));
+                self.paused_until = Some(Instant::now() + pause);
+                self.pause = (self.pause * 2).min(LONGEST_PAUSE);
+                self.worker.note(
+                    Level::Error,
+                    format!("{} Pausing for {}.", failure.error.with_hint(), text::brief_duration(pause)),
+                );
+            }
+            Outage::Provider(Failure { error, .. }) | Outage::Setup(error) => self.fault = Some(error),
+        }
+    }
+}

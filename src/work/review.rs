@@ -1,0 +1,62 @@
+//! The Asks that a model answers without changing anything: `changeset_review`, and kinds that zz does not know.
+
+use super::job::{Job, Stop};
+use crate::agent::Role;
+use crate::forge::ops::{AskAnswer, GitDiff};
+use crate::protocol::{CommitId, Level, Phase, Proposal, Verdict, diff_text, limits};
+use crate::text;
+use crate::workspace::Purpose;
+
+const MAX_DIFF_BYTES: usize = 60_000;
+
+impl Job {
+    pub(super) async fn review(&self) -> Result<(), Stop> {
+        let proposal: Proposal = self.claim.ask.payload_as()?;
+        let files =
+            self.client().call(GitDiff { repo: self.claim.repo.slug.clone(), head: proposal.head.clone() }).await?;
+        let mut diff = diff_text(&files);
+        if diff.len() > MAX_DIFF_BYTES {
+            let titles: Vec<_> = files.iter().map(|file| file.title()).collect();
+            let (shown, all) = (text::abridge(&diff, MAX_DIFF_BYTES), titles.join("\n"));
+            diff = format!(
+                "{shown}\nThe diff was cut. Read the rest in the files:\n{}",
+                text::abridge(&all, MAX_DIFF_BYTES)
+            );
+        }
+        let request = format!(
+            "Review this change.\n\nTask: {}\n\nThe author's summary: {}\n\nVerify: {}\n\n{diff}",
+            proposal.description,
+            proposal.summary,
+            proposal.verify_line(),
+        );
+        self.enter(Phase::Reviewing);
+        self.answer_by_model(Role::Reviewer, &proposal.head, &request).await
+    }
+
+    pub(super) async fn respond(&self) -> Result<(), Stop> {
+        let ask = &self.claim.ask;
+        let role = if ask.kind.to_string().ends_with("request") { Role::Decider } else { Role::Responder };
+        let tip = self.git()?.tip(&self.claim.repo.settings.branch)?;
+        self.enter(Phase::Working);
+        self.answer_by_model(role, &tip, &format!("A `{}` from {}:\n\n{:#}", ask.kind, ask.from, ask.payload)).await
+    }
+
+    async fn answer_by_model(&self, role: Role, commit: &CommitId, request: &str) -> Result<(), Stop> {
+        let checkout = self.checkout(&self.claim.repo, Purpose::Work)?;
+        checkout.fill(commit, self.git()?.tree_of(commit)?)?;
+        let emit = |event| self.emit(event);
+        let finish = self.session(role, &checkout, &emit).await?.run(request).await?;
+        let (verdict, reason) = match finish.judgement {
+            Some(judgement) => (if judgement.approve { Verdict::Grant } else { Verdict::Deny }, judgement.reason),
+            None => (Verdict::Complete, finish.text),
+        };
+        let reason = text::abridge(&reason.replace('\0', ""), limits::TEXT_BYTES / 2).into_owned();
+        let ask = self
+            .client()
+            .call(AskAnswer { ticket: self.claim.ticket(), verdict, reason: reason.clone(), follow_up: true })
+            .await?;
+        let level = if verdict == Verdict::Deny { Level::Warning } else { Level::Success };
+        self.note(level, format!("{} {}: {}", ask.status, ask.id, text::headline(&reason, 200)));
+        Ok(())
+    }
+}

@@ -1,0 +1,101 @@
+//! Running the repo's prepare and verify commands, and telling a bad change from a branch that was red already.
+
+use std::time::Duration;
+
+use gix::ObjectId;
+use tokio::sync::Mutex;
+use tokio::time::Instant;
+
+use super::job::{Job, Stop};
+use crate::error::Result;
+use crate::forge::ops::Release;
+use crate::protocol::{Check, CommitId, Event, Level, Phase, Repo, Settings};
+use crate::workspace::{Checkout, Purpose};
+
+/// What lies outside the repo may be mended without a commit, so a result is not trusted for long.
+const BASELINE_LIFE: Duration = Duration::from_secs(30);
+
+/// The last run on a branch's own tip, shared so that jobs which fail together run it once.
+pub(super) type Baselines = Mutex<Option<Baseline>>;
+
+pub(super) struct Baseline {
+    of: (CommitId, Settings),
+    at: Instant,
+    failure: Option<Check>,
+}
+
+impl Job {
+    /// Runs `prepare` if the manifests in `tree` are new to this checkout. Returns the tree that it leaves, or its failure.
+    pub(super) async fn prepare(
+        &self,
+        checkout: &Checkout,
+        base: &CommitId,
+        tree: ObjectId,
+    ) -> Result<Result<ObjectId, Check>> {
+        let Some(command) = checkout.prepare_needed(tree) else { return Ok(Ok(tree)) };
+        self.enter(Phase::Preparing);
+        let (check, tree) = checkout.prepare(command, base, tree).await?;
+        self.emit(Event::Checked { check: check.clone() });
+        Ok(if check.passed { Ok(tree) } else { Err(check) })
+    }
+
+    /// Readies `checkout` for `base`, then gives it the files of `tree`. Returns the failure of `prepare`, if any.
+    pub(super) async fn fill_and_prepare(
+        &self,
+        checkout: &Checkout,
+        base: &CommitId,
+        tree: ObjectId,
+    ) -> Result<Option<Check>> {
+        let base_tree = self.git()?.tree_of(base)?;
+        if checkout.prepare_needed(base_tree).is_some() {
+            checkout.fill(base, base_tree)?;
+            if let Err(failed) = self.prepare(checkout, base, base_tree).await? {
+                return Ok(Some(failed));
+            }
+        }
+        checkout.fill(base, tree).map(|()| None)
+    }
+
+    pub(super) async fn verify(&self, checkout: &Checkout, tree: ObjectId) -> Result<Option<Check>> {
+        let Some(command) = &checkout.repo().settings.verify else { return Ok(None) };
+        self.enter(Phase::Verifying);
+        let check = checkout.verify(command, tree).await?;
+        self.emit(Event::Checked { check: check.clone() });
+        Ok(Some(check))
+    }
+
+    /// Verifies `commit` in a checkout that no agent has written in. Nothing, if the repo has no verify command.
+    pub(super) async fn verify_commit(&self, repo: &Repo, commit: &CommitId) -> Result<Option<Check>> {
+        if repo.settings.verify.is_none() {
+            return Ok(None);
+        }
+        let (checkout, tree) = (self.checkout(repo, Purpose::Verify)?, self.git()?.tree_of(commit)?);
+        match self.fill_and_prepare(&checkout, commit, tree).await? {
+            None => self.verify(&checkout, tree).await,
+            failed => Ok(failed),
+        }
+    }
+
+    /// How the branch fails at `tip` with no change on it, if it does.
+    pub(super) async fn baseline_failure(&self, repo: &Repo, tip: &CommitId) -> Result<Option<Check>> {
+        let of = (tip.clone(), repo.settings.clone());
+        let mut last = self.worker.baselines.lock().await;
+        if let Some(known) = last.as_ref().filter(|known| known.of == of && known.at.elapsed() < BASELINE_LIFE) {
+            return Ok(known.failure.clone());
+        }
+        self.note(Level::Info, format!("checking whether `{}` passes without this change", repo.settings.branch));
+        let failure = self.verify_commit(repo, tip).await?.filter(|check| !check.passed);
+        *last = Some(Baseline { of, at: Instant::now(), failure: failure.clone() });
+        Ok(failure)
+    }
+
+    pub(super) fn branch_is_red(&self, tip: &CommitId, failure: &Check) -> Stop {
+        let reason = format!(
+            "`{}` was already red at {}, without this change. This waits, at no cost, until the branch or the repo's settings change.\n{}",
+            self.claim.repo.settings.branch,
+            tip.short(),
+            failure.report(),
+        );
+        Stop::Release(Release::BranchRed { tip: tip.clone(), reason })
+    }
+}

@@ -1,0 +1,195 @@
+//! Every command that runs in a checkout starts here: a model's, verify, prepare, commit hooks and `--exec`.
+
+use std::collections::VecDeque;
+use std::io::Write;
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::time::{Duration, Instant};
+
+use process_wrap::tokio::{CommandWrap, ProcessSession};
+use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio_util::sync::CancellationToken;
+
+use super::environment;
+use crate::config::Env;
+use crate::error::{Context, Error, Result};
+use crate::protocol::Check;
+use crate::text;
+
+/// Standard input is a pipe that zz holds and never writes to. A watcher reads it, and so ends the whole process
+/// group when zz goes, even by `kill -9`. The command gets the file `$3` as its input instead.
+const WRAPPER: &str = r#"exec 3<&0 <"$3" 2>&1
+( (read -r _ <&3; kill -9 0) >/dev/null 2>&1 & )
+exec "$1" -c "$2" 3<&-"#;
+
+const HEAD_BYTES: usize = 6_000;
+const TAIL_BYTES: usize = 14_000;
+/// A daemon that left the process group can hold the output open for ever.
+const DRAIN: Duration = Duration::from_millis(200);
+
+pub struct Run<'a> {
+    pub command: &'a str,
+    pub shell: &'static str,
+    pub timeout: Duration,
+    pub input: Option<&'a str>,
+    pub variables: &'a [(&'a str, &'a str)],
+    /// The user's own program rather than model-chosen code, so it keeps their provider keys.
+    pub trusted: bool,
+}
+
+impl<'a> Run<'a> {
+    pub fn new(command: &'a str, timeout: Duration) -> Self {
+        Self { command, shell: "sh", timeout, input: None, variables: &[], trusted: false }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Ending {
+    Exited(i32),
+    Signalled(i32),
+    TimedOut(Duration),
+}
+
+impl std::fmt::Display for Ending {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Exited(code) => write!(f, "exit status {code}"),
+            Self::Signalled(signal) => write!(f, "killed by signal {signal}"),
+            Self::TimedOut(limit) => write!(f, "timed out after {}, and was stopped", text::brief_duration(*limit)),
+        }
+    }
+}
+
+pub struct Finished {
+    pub ending: Ending,
+    /// The start and the end of both streams.
+    pub output: String,
+    pub elapsed: Duration,
+}
+
+impl Finished {
+    pub fn succeeded(&self) -> bool {
+        self.ending == Ending::Exited(0)
+    }
+
+    pub fn report(&self) -> String {
+        format!("{}\n[{}]", self.output.trim_end(), self.ending).trim_start_matches('\n').to_owned()
+    }
+
+    pub fn into_check(self, command: &str) -> Check {
+        Check {
+            command: command.to_owned(),
+            passed: self.succeeded(),
+            millis: self.elapsed.as_millis() as u64,
+            output: if self.succeeded() { String::new() } else { self.report() },
+        }
+    }
+}
+
+/// Runs commands in one folder.
+#[derive(Clone)]
+pub struct Shell {
+    root: PathBuf,
+    user_clone: Option<PathBuf>,
+    env: Env,
+    cancel: CancellationToken,
+}
+
+impl Shell {
+    pub fn new(root: &Path, user_clone: Option<&Path>, env: Env, cancel: CancellationToken) -> Self {
+        Self { root: root.to_owned(), user_clone: user_clone.map(Path::to_owned), env, cancel }
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// Runs to the end, the timeout or a cancellation, and leaves no process of the command's group behind.
+    pub async fn run(&self, run: Run<'_>) -> Result<Finished> {
+        if self.cancel.is_cancelled() {
+            return Err(Error::interrupted());
+        }
+        let input = run.input.map(input_file).transpose().context("write a command's input")?;
+        let started = Instant::now();
+        let mut command = CommandWrap::with_new("/bin/sh", |command| {
+            command.args(["-c", WRAPPER, "zz", run.shell, run.command]);
+            command.arg(input.as_ref().map_or(Path::new("/dev/null"), |file| file.path()));
+            command.env_clear().envs(environment::of_checkout(
+                &self.env,
+                &self.root,
+                self.user_clone.as_deref(),
+                run.trusted,
+            ));
+            command.envs(run.variables.iter().copied());
+            command.current_dir(&self.root).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+        });
+        // A session of its own has no terminal, so nothing in it can take the user's keys.
+        let mut child = command.wrap(ProcessSession).spawn().context("start a command")?;
+        let (lifeline, stdout) = (child.stdin().take(), child.stdout().take());
+
+        let mut captured = Captured::default();
+        let ending = {
+            let mut reading = std::pin::pin!(captured.read_all(stdout));
+            let mut all_read = false;
+            let mut deadline = std::pin::pin!(tokio::time::sleep(run.timeout));
+            let ending = loop {
+                tokio::select! {
+                    status = child.inner_mut().wait() => {
+                        let status = status.context("wait for a command")?;
+                        let signalled = Ending::Signalled(status.signal().unwrap_or_default());
+                        break Some(status.code().map_or(signalled, Ending::Exited));
+                    }
+                    () = &mut reading, if !all_read => all_read = true,
+                    () = &mut deadline => break Some(Ending::TimedOut(run.timeout)),
+                    () = self.cancel.cancelled() => break None,
+                }
+            };
+            let _ = child.start_kill();
+            drop(lifeline);
+            let _ = child.inner_mut().wait().await;
+            if !all_read {
+                let _ = tokio::time::timeout(DRAIN, reading).await;
+            }
+            ending.ok_or_else(Error::interrupted)?
+        };
+        Ok(Finished { ending, output: text::redact(&captured.text(), &self.env.secrets()), elapsed: started.elapsed() })
+    }
+}
+
+fn input_file(text: &str) -> std::io::Result<tempfile::NamedTempFile> {
+    let mut file = tempfile::NamedTempFile::new()?;
+    file.write_all(text.as_bytes())?;
+    Ok(file)
+}
+
+/// The start and the end of a stream, in bounded memory.
+#[derive(Default)]
+struct Captured {
+    head: Vec<u8>,
+    tail: VecDeque<u8>,
+    cut: u64,
+}
+
+impl Captured {
+    async fn read_all(&mut self, stream: Option<impl AsyncRead + Unpin>) {
+        let Some(mut stream) = stream else { return };
+        let mut buffer = vec![0; 64 << 10];
+        while let Ok(length @ 1..) = stream.read(&mut buffer).await {
+            let (for_head, for_tail) = buffer[..length].split_at(length.min(HEAD_BYTES - self.head.len()));
+            self.head.extend(for_head);
+            self.tail.extend(for_tail);
+            let excess = self.tail.len().saturating_sub(TAIL_BYTES);
+            self.tail.drain(..excess);
+            self.cut += excess as u64;
+        }
+    }
+
+    fn text(mut self) -> String {
+        if self.cut > 0 {
+            self.head.extend(text::cut_note(self.cut).bytes());
+        }
+        self.head.extend(self.tail);
+        String::from_utf8_lossy(&self.head).into_owned()
+    }
+}
