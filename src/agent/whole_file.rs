@@ -142,10 +142,16 @@ fn path_on(line: &str) -> Option<String> {
 pub fn parse(reply: &str) -> Result<(String, Vec<Action>), String> {
     let (mut prose, mut actions) = (Vec::<&str>::new(), Vec::new());
     let mut lines = reply.lines();
+    // The fence that seemed to close a Markdown file may have opened a block inside it.
+    let mut may_be_in_markdown = false;
     while let Some(line) = lines.next() {
         let fence = line.trim_start().bytes().take_while(|&byte| byte == b'`').count();
         let command = line.trim().trim_matches('`');
-        if fence >= 3 {
+        if may_be_in_markdown && line.trim() == "```" {
+            return Err(
+                "It is unclear where the Markdown file ends. Reply again, with four backticks around it.".into()
+            );
+        } else if fence >= 3 {
             while prose.pop_if(|line| line.trim().is_empty()).is_some() {}
             let path = prose
                 .pop()
@@ -153,6 +159,7 @@ pub fn parse(reply: &str) -> Result<(String, Vec<Action>), String> {
                 .ok_or("A code block has no file path on the line above it. Reply again.")?;
             let content = fenced(&mut lines, fence)
                 .ok_or_else(|| format!("The code block for {path} is not closed. Reply again."))?;
+            may_be_in_markdown = fence == 3 && path.to_lowercase().contains(".md");
             actions.push(Action::Write { path, content });
         } else if let Some(path) = command.strip_prefix("READ ").and_then(path_on) {
             actions.push(Action::Read(path));
@@ -218,6 +225,7 @@ mod tests {
         assert!(parse("a.py\n```\nx = 1\n").is_err());
         assert!(parse("Here is the fix for it:\n```\nx = 1\n```").is_err());
         assert!(parse("a.md\n```\nText\n```\ncode\n```\nMore\n```\n").is_err());
+        assert!(parse("a.md\n```md\nRun:\n```\npython main.py\n```\n```\n").is_err());
     }
 
     #[test]

@@ -117,7 +117,7 @@ impl Which {
 }
 
 pub async fn run(context: &Context, command: AskCommand) -> Result<()> {
-    let (client, out) = (context.client()?, context.out);
+    let (client, out) = (context.client()?, &context.out);
     match command {
         AskCommand::List { repo, status, kind, limit } => {
             let repo = context.repo_or_any(repo).await?.map(|repo| repo.slug);

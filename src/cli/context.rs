@@ -2,6 +2,7 @@
 
 use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 use std::sync::Arc;
 
 use tokio::signal::unix::{SignalKind, signal};
@@ -21,26 +22,18 @@ pub struct Context {
     pub env: Env,
     pub home: Home,
     pub config: Config,
-    pub out: Output,
+    pub out: Rc<Output>,
     pub cwd: PathBuf,
     global: Global,
     client: OnceCell<Client>,
 }
 
 impl Context {
-    pub(super) fn new(global: Global) -> Result<Self> {
+    pub(super) fn new(global: Global, out: Rc<Output>) -> Result<Self> {
         let env = Env::of_process();
         let home = Home::locate(&env)?;
         let cwd = std::env::current_dir().context("find the current folder")?;
-        Ok(Self {
-            config: Config::load(&home)?,
-            out: Output { json: global.json },
-            env,
-            home,
-            cwd,
-            global,
-            client: OnceCell::new(),
-        })
+        Ok(Self { config: Config::load(&home)?, out, env, home, cwd, global, client: OnceCell::new() })
     }
 
     /// Who the command acts as, when it is run in `dir`.

@@ -13,7 +13,7 @@ use crate::config::Home;
 use crate::demo::Demo;
 use crate::error::{Context as _, Error, Result};
 use crate::git::GitCommand;
-use crate::protocol::{ReviewPolicy, Scope};
+use crate::protocol::ReviewPolicy;
 use crate::tui::{App, Tab};
 use crate::work::{ModelSource, Options};
 
@@ -64,15 +64,13 @@ pub async fn run(context: &Context, args: DemoArgs) -> Result<()> {
     }
     let banner = provider.is_none().then(|| RECORDED.to_owned());
     let options = Options {
-        scope: Scope::All,
         jobs: args.jobs.into(),
         model: Some(provider.map_or(ModelSource::Ready(demo), ModelSource::Provider)),
-        max_turns: work::MAX_TURNS,
-        ..Options::landing(vec![repo], is_unattended)
+        ..Options::new(vec![repo], is_unattended)
     };
     if is_unattended {
         banner.iter().for_each(|banner| context.out.progress(banner));
-        work::run_with_log(at, options, context.out).await?;
+        work::run_with_log(at, options, &context.out).await?;
     } else {
         let app = top::app(context, &work::TABS, Some(&options.repos))?;
         top::open(at, App { first_tab: Tab::Lanes, worker: Some(options), banner, ..app }).await?;

@@ -73,8 +73,8 @@ pub async fn run(context: &Context, command: LaneCommand) -> Result<()> {
         LaneCommand::Log { repo, lane, format, out } => {
             let entries =
                 client.call(LaneLog { repo: context.repo(repo).await?.slug, lane: lane.map(Into::into) }).await?;
-            let log = Output { json: context.out.json || format == Format::Json }
-                .render(&entries, |entries| history(entries))?;
+            let log =
+                Output::new(context.out.json || format == Format::Json).render(&entries, |entries| history(entries))?;
             let Some(path) = out else { return write_stdout(&log) };
             std::fs::write(&path, log).context(format_args!("write {}", path.display()))?;
             remark(&format!("Wrote {}", path.display()));

@@ -13,11 +13,13 @@ mod top;
 mod work;
 
 use std::process::ExitCode;
+use std::rc::Rc;
 
 use clap::{Args, CommandFactory, Parser, Subcommand};
 
 use crate::error::{Context as _, ErrorKind, Result};
 use context::Context;
+use output::Output;
 
 /// A queue of work on a git repo, shared by people and coding agents.
 #[derive(Parser)]
@@ -78,9 +80,9 @@ pub fn main() -> ExitCode {
         output::remark(&Cli::command().render_help().to_string());
         return ExitCode::from(2);
     }
-    let Err(error) = run(cli) else { return ExitCode::SUCCESS };
-    output::remark(&format!("error: {}", error.message));
-    error.hint.iter().for_each(|hint| output::remark(&format!("hint: {hint}")));
+    let out = Rc::new(Output::new(cli.global.json));
+    let Err(error) = run(cli, out.clone()) else { return ExitCode::SUCCESS };
+    out.failure(&error);
     ExitCode::from(match error.kind {
         ErrorKind::Usage => 2,
         ErrorKind::Interrupted => 130,
@@ -88,8 +90,8 @@ pub fn main() -> ExitCode {
     })
 }
 
-fn run(cli: Cli) -> Result<()> {
-    let context = Context::new(cli.global)?;
+fn run(cli: Cli, out: Rc<Output>) -> Result<()> {
+    let context = Context::new(cli.global, out)?;
     // Leases are renewed on the runtime's own thread, so a stalled terminal or pipe cannot lose one.
     let runtime =
         tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().context("start")?;

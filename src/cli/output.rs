@@ -1,27 +1,42 @@
 //! Results go to stdout and remarks to stderr. Nothing that passes through here can drive a terminal.
 
+use std::cell::Cell;
 use std::fmt::Write as _;
 use std::io::{self, IsTerminal, Write};
 
 use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
-use crate::error::{Context, Result};
+use crate::error::{Context, Error, Result};
 use crate::protocol::{Entry, Timestamp};
 use crate::text;
 
-#[derive(Clone, Copy)]
 pub struct Output {
     pub json: bool,
+    has_result: Cell<bool>,
 }
 
 impl Output {
+    pub fn new(json: bool) -> Self {
+        Self { json, has_result: Cell::new(false) }
+    }
+
+    /// A script that asked for JSON gets one value, also when the command failed before it had any.
+    pub fn failure(&self, error: &Error) {
+        if !self.has_result.get() {
+            let _ = self.result(&serde_json::json!({ "error": error }), |_| String::new());
+        }
+        remark(&format!("error: {}", error.message));
+        error.hint.iter().for_each(|hint| remark(&format!("hint: {hint}")));
+    }
+
     /// Prints `value` as JSON, or else as the `text` made from it.
-    pub fn result<T: Serialize>(self, value: &T, text: impl FnOnce(&T) -> String) -> Result<()> {
+    pub fn result<T: Serialize>(&self, value: &T, text: impl FnOnce(&T) -> String) -> Result<()> {
+        self.has_result.set(true);
         write_stdout(&self.render(value, text)?)
     }
 
-    pub fn render<T: Serialize>(self, value: &T, text: impl FnOnce(&T) -> String) -> Result<String> {
+    pub fn render<T: Serialize>(&self, value: &T, text: impl FnOnce(&T) -> String) -> Result<String> {
         if !self.json {
             return Ok(as_lines(&text(value)));
         }
@@ -39,7 +54,7 @@ impl Output {
     }
 
     /// Running commentary, which makes way for JSON.
-    pub fn progress(self, text: &str) {
+    pub fn progress(&self, text: &str) {
         if self.json { remark(text) } else { drop(write_stdout(&as_lines(text))) }
     }
 }

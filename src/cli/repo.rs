@@ -87,7 +87,7 @@ pub struct AskArgs {
 }
 
 pub async fn run(context: &Context, command: RepoCommand) -> Result<()> {
-    let (client, out) = (context.client()?, context.out);
+    let (client, out) = (context.client()?, &context.out);
     match command {
         RepoCommand::Add { path, name, settings } => add(context, &path, name, settings).await,
         RepoCommand::Create { name, owner, settings } => {

@@ -20,10 +20,9 @@ use crate::git::Git;
 use crate::protocol::{Ask, AskId, AskKind, AskStatus, Level, Repo, Scope};
 use crate::text;
 use crate::tui::{App, Tab};
-use crate::work::{self, ModelSource, Options, Surroundings, Update};
+use crate::work::{self, MAX_TURNS, ModelSource, Options, Surroundings, Update};
 
 pub const TABS: [Tab; 4] = [Tab::Activity, Tab::Lanes, Tab::Protocol, Tab::Review];
-pub const MAX_TURNS: u32 = 60;
 
 #[derive(clap::Args)]
 pub struct WorkArgs {
@@ -79,7 +78,7 @@ pub async fn run(context: &Context, args: WorkArgs) -> Result<()> {
         poll: Duration::from_millis(args.poll_ms.into()),
     };
     if args.stdio || args.until_idle || context.out.json || !has_terminal() {
-        return run_with_log(context.surroundings()?, options, context.out).await;
+        return run_with_log(context.surroundings()?, options, &context.out).await;
     }
     let app = top::app(context, &TABS, Some(&options.repos))?;
     top::open(context.surroundings()?, App { worker: Some(options), ..app }).await
@@ -105,7 +104,7 @@ async fn asks_in(client: &Client, repos: &[Repo], status: AskStatus, kind: Optio
     Ok(asks)
 }
 
-pub async fn run_with_log(at: Surroundings, options: Options, out: Output) -> Result<()> {
+pub async fn run_with_log(at: Surroundings, options: Options, out: &Output) -> Result<()> {
     let (client, repos, stop) = (at.client.clone(), options.repos.clone(), stop_on_signal()?);
     let names: Vec<_> = repos.iter().map(|repo| repo.slug.to_string()).collect();
     let stuck_before = asks_in(&client, &repos, AskStatus::Stuck, None).await?;
@@ -150,7 +149,7 @@ pub async fn run_with_log(at: Surroundings, options: Options, out: Output) -> Re
 
 /// Runs the merge queue in this process until what has been approved is settled.
 pub async fn land_approved(context: &Context, repos: Vec<Repo>, stop: &CancellationToken) -> Result<()> {
-    log_of(context.surroundings()?, Options::landing(repos, true), stop, remark).await
+    log_of(context.surroundings()?, Options::new(repos, true), stop, remark).await
 }
 
 async fn log_of(at: Surroundings, options: Options, stop: &CancellationToken, print: impl Fn(&str)) -> Result<()> {

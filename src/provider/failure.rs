@@ -12,10 +12,10 @@ use crate::text;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum FailureKind {
     Unreachable,
-    /// Overload, a rate limit or a broken stream.
-    Passing {
-        retry_after: Option<Duration>,
-    },
+    /// Overload or a rate limit.
+    Busy,
+    /// An internal error or a broken stream, which the server or this very request may have caused.
+    Broken,
     /// A bad key, a missing model or a spent quota. No Ask can succeed until the user acts.
     Setup,
     ContextTooLong,
@@ -30,6 +30,8 @@ pub enum FailureKind {
 pub struct Failure {
     pub kind: FailureKind,
     pub error: Error,
+    /// The wait that the server asked for.
+    pub retry_after: Option<Duration>,
 }
 
 const TOO_LONG: [&str; 10] = [
@@ -48,17 +50,17 @@ const QUOTA_SPENT: [&str; 5] = ["insufficient_quota", "limit: 0", "perday", "\"c
 
 impl Failure {
     pub(super) fn new(kind: FailureKind, message: String, hint: impl Into<String>) -> Self {
-        Self { kind, error: Error::failed(message).hint(hint) }
+        Self { kind, error: Error::failed(message).hint(hint), retry_after: None }
     }
 
     pub(super) fn broken_stream(provider: &Provider, cause: &str) -> Self {
         let message = format!("The reply from {} broke off: {cause}.", provider.name);
-        Self::new(FailureKind::Passing { retry_after: None }, message, "Check the server and the connection to it.")
+        Self::new(FailureKind::Broken, message, "Check the server and the connection to it.")
     }
 
     /// Whether the provider is at fault rather than the Ask.
     pub fn is_outage(&self) -> bool {
-        matches!(self.kind, FailureKind::Unreachable | FailureKind::Passing { .. } | FailureKind::Setup)
+        matches!(self.kind, FailureKind::Unreachable | FailureKind::Busy | FailureKind::Broken | FailureKind::Setup)
     }
 
     /// An error object that arrived inside a stream, after a 200.
@@ -103,14 +105,16 @@ impl Failure {
                 ),
             )
         } else if is_passing {
-            let retry_after = header("retry-after-ms").and_then(|millis| seconds(millis).map(|wait| wait / 1000));
-            let retry_after = retry_after.or_else(|| header("retry-after").and_then(retry_time));
-            (FailureKind::Passing { retry_after }, "Try again later, or with fewer `--jobs`.".to_owned())
+            let kind = if status == 500 { FailureKind::Broken } else { FailureKind::Busy };
+            (kind, "Try again later, or with fewer `--jobs`.".to_owned())
         } else {
             (FailureKind::Rejected, "Try another model with `--model`.".to_owned())
         };
         let said = text::headline(&text::redact(&error_text(body), provider.key.1.as_slice()), 400);
-        Self::new(kind, format!("{} answered {status}: {}.", provider.name, said.trim_end_matches('.')), hint)
+        let message = format!("{} answered {status}: {}.", provider.name, said.trim_end_matches('.'));
+        let retry_after = header("retry-after-ms").and_then(|millis| seconds(millis).map(|wait| wait / 1000));
+        let retry_after = retry_after.or_else(|| header("retry-after").and_then(retry_time));
+        Self { retry_after, ..Self::new(kind, message, hint) }
     }
 }
 

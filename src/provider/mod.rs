@@ -121,6 +121,11 @@ impl Provider {
     }
 }
 
+async fn is_answering(model: &dyn Model) -> bool {
+    let messages = [Message::User("Reply with the word OK.".to_owned())];
+    model.stream(Prompt { messages: &messages, tools: &[] }, &|_| {}).await.is_ok()
+}
+
 /// A reply, trying again after failures that tend to pass. `on_retry` hears of each wait.
 pub async fn reply(
     model: &dyn Model,
@@ -142,8 +147,14 @@ pub async fn reply(
         tries += 1;
         let backoff = Duration::from_millis(250 << tries).mul_f64(1.0 - fastrand::f64() / 4.0);
         let wait = match failure.kind {
-            FailureKind::Passing { retry_after } if tries < MAX_TRIES => retry_after.unwrap_or(backoff),
+            FailureKind::Busy | FailureKind::Broken if tries < MAX_TRIES => failure.retry_after.unwrap_or(backoff),
             FailureKind::Unreachable if tries < 3 => backoff,
+            // Taken for an outage, a request that always breaks the server would hold up the whole queue for ever.
+            FailureKind::Broken if tries == MAX_TRIES && is_answering(model).await => Duration::ZERO,
+            FailureKind::Broken if tries > MAX_TRIES => {
+                let error = failure.error.hint("It answers other requests. Reword the task, or try another `--model`.");
+                return Err(Failure { kind: FailureKind::Rejected, error, ..failure });
+            }
             _ => return Err(failure),
         };
         if wait > MAX_RETRY_WAIT {

@@ -38,7 +38,11 @@ impl Backend {
     fn spawn(&mut self, task: impl Future<Output = Option<Msg>> + Send + 'static) {
         while self.tasks.try_join_next().is_some() {}
         let messages = self.messages.clone();
-        self.tasks.spawn(async move { drop(task.await.map(|msg| messages.send(msg))) });
+        self.tasks.spawn(async move {
+            if let Some(msg) = task.await {
+                let _ = messages.send(msg);
+            }
+        });
     }
 
     pub fn start_worker(&mut self, options: Options, wrap: fn(Update) -> Msg) {
@@ -76,7 +80,7 @@ impl Backend {
             }),
             Effect::Land(repo) => {
                 if self.landing.insert(repo.slug.clone()) {
-                    self.start_worker(Options::landing(vec![*repo], false), Msg::Lander);
+                    self.start_worker(Options::new(vec![*repo], false), Msg::Lander);
                 }
             }
             // These need the terminal, which the loop has.
@@ -104,7 +108,9 @@ async fn follow(client: Client, repos: Option<Vec<Slug>>, messages: UnboundedSen
             Ok(changes) => (cursor.replace(changes.cursor) != Some(changes.cursor)).then_some(Msg::Changed(changes)),
             Err(error) => Some(Msg::Failed(error)),
         };
-        drop(news.map(|msg| messages.send(msg)));
+        if let Some(msg) = news {
+            let _ = messages.send(msg);
+        }
         let _ = tokio::time::timeout(FALLBACK_POLL, bell.changed()).await;
     }
 }

@@ -70,8 +70,8 @@ fn wrap(line: &Line<'_>, width: usize, hang: usize) -> Vec<Line<'static>> {
             });
             let (taken, left) = rest.split_at(end);
             rows.last_mut().into_iter().for_each(|row| row.push_span(Span::styled(taken.to_owned(), span.style)));
-            (used, rest) = (used + taken.width(), left);
-            if !rest.is_empty() {
+            (used, rest) = (used + taken.width(), left.strip_prefix(' ').unwrap_or(left));
+            if !left.is_empty() {
                 rows.push(Line::from(" ".repeat(hang)));
                 used = hang;
             }
@@ -169,6 +169,15 @@ impl Window {
 pub fn list_row(mut line: Line<'static>, is_selected: bool, theme: &Theme) -> Line<'static> {
     line.spans.insert(0, Span::styled(if is_selected { "▌" } else { " " }, theme.accent));
     if is_selected { line.style(theme.selected) } else { line }
+}
+
+/// `line` with its last span cut to what is left of `width`.
+pub fn clipped(mut line: Line<'static>, width: u16) -> Line<'static> {
+    let excess = line.width().saturating_sub(width.into());
+    if let Some(last) = line.spans.last_mut() {
+        last.content = text::fit(&last.content, last.width().saturating_sub(excess)).into_owned().into();
+    }
+    line
 }
 
 pub fn plain_text<'a>(lines: impl IntoIterator<Item = &'a Line<'a>>) -> String {

@@ -93,7 +93,10 @@ impl Job {
             lost.cancel();
         }));
 
-        self.note(Level::Info, format!("claimed {} {}: {}", ask.kind, ask.id, text::headline(ask.description(), 100)));
+        // The later steps of a task would only repeat its description.
+        let is_first_step = self.claim.lane.task.as_ref().is_none_or(|task| *task == ask.id);
+        let about = if is_first_step { text::headline(ask.description(), 100) } else { String::new() };
+        self.note(Level::Info, format!("claimed {} {}  {about}", ask.kind, ask.id).trim_end());
         let handled = match ask.kind.class() {
             Class::Work | Class::Resolve => self.make_change().await,
             Class::Review => self.review().await,

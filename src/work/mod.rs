@@ -28,6 +28,7 @@ use crate::provider::{Failure, FailureKind, Model, Provider};
 use crate::text;
 use job::Job;
 
+pub const MAX_TURNS: u32 = 60;
 const FIRST_PAUSE: Duration = Duration::from_secs(2);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
@@ -62,10 +63,10 @@ pub struct Options {
 }
 
 impl Options {
-    /// The merge queue alone, as a person's own process runs it after they approve.
-    pub fn landing(repos: Vec<Repo>, until_idle: bool) -> Self {
+    /// With no model and no program, a worker is the merge queue alone, as a person's process runs it after they approve.
+    pub fn new(repos: Vec<Repo>, until_idle: bool) -> Self {
         let poll = Duration::from_secs(1);
-        Self { repos, scope: Scope::Coordinator, jobs: 1, until_idle, exec: None, model: None, max_turns: 0, poll }
+        Self { repos, scope: Scope::All, jobs: 1, until_idle, exec: None, model: None, max_turns: MAX_TURNS, poll }
     }
 
     fn needs_model(&self, class: Class) -> bool {
@@ -270,8 +271,7 @@ impl Loop {
     fn suffer(&mut self, outage: Outage) {
         match outage {
             Outage::Provider(failure) if !self.worker.options.until_idle => {
-                let asked = if let FailureKind::Passing { retry_after } = failure.kind { retry_after } else { None };
-                let pause = asked.unwrap_or_default().clamp(self.pause, Duration::from_secs(86_400));
+                let pause = failure.retry_after.unwrap_or_default().clamp(self.pause, Duration::from_secs(86_400));
                 self.paused_until = Some(Instant::now() + pause);
                 self.pause = (self.pause * 2).min(LONGEST_PAUSE);
                 self.worker.note(

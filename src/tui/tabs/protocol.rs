@@ -11,7 +11,7 @@ use crate::protocol::{Entry, Verdict};
 use crate::text;
 use crate::tui::keys::{Action, Facet};
 use crate::tui::model::Shared;
-use crate::tui::widgets::{Pane, Window, lines, list_row, notice, panel, plain_text};
+use crate::tui::widgets::{Pane, Window, clipped, lines, list_row, notice, panel, plain_text};
 
 #[derive(Default)]
 pub struct Protocol {
@@ -133,7 +133,8 @@ impl Protocol {
         }
         let (selected, lane_width) = (self.position(), usize::from(inside.width / 6).min(28));
         let row = |at: usize| {
-            list_row(entry_line(&shared.board.entries[self.shown[at]], Some(lane_width), shared), at == selected, theme)
+            let line = entry_line(&shared.board.entries[self.shown[at]], Some(lane_width), shared);
+            clipped(list_row(line, at == selected, theme), inside.width)
         };
         frame.render_widget(
             Paragraph::new(self.window.rows(selected, self.shown.len(), inside.height).map(row).collect::<Vec<_>>()),
