@@ -1,0 +1,164 @@
+//! The branch moves only to a merged tree that passed verify, and once for each task.
+
+use crate::support::model::scripted;
+use crate::support::*;
+
+/// A proposal that is approved, with its landing held at a gate in verify.
+fn landing_at_a_gate(world: &World, task: &str) -> (String, Gate, Background) {
+    let (gate, (id, review)) = (world.gate(), world.propose(task));
+    world.zz(&["repo", "set", "--verify", &gate.command()]).ok();
+    let approver = world.start(&["ask", "answer", &review, "--grant"]);
+    gate.wait_for(1);
+    (id, gate, approver)
+}
+
+#[test]
+fn two_changes_that_pass_alone_and_fail_together_never_both_land() {
+    let world = World::linked(&["--verify", "if [ -e x ] && [ -e y ]; then echo 'x and y clash'; exit 1; fi"]);
+    let (first, second) = (world.propose("echo >x"), world.propose("echo >y"));
+    world.approve(&first.1);
+    world.approve(&second.1).says("sent back");
+    assert_eq!(world.landed(), [first.0]);
+    assert_has(&text(&world.ask(&world.the("work", "open"))["payload"]["feedback"]), "x and y clash");
+}
+
+#[test]
+fn a_commit_made_during_verify_survives_and_the_change_is_verified_again() {
+    let world = World::linked(&[]);
+    let (id, gate, approver) = landing_at_a_gate(&world, "echo x >x");
+    world.sh("echo mine >b.txt; git commit -qam Mine");
+    gate.open();
+    approver.finish().ok().says("merged and verified again");
+    assert_eq!(gate.visitors().len(), 2);
+    assert_eq!(world.sh("git log --format=%s"), "echo x >x\nMine\nStart");
+    assert_eq!((world.read("b.txt"), world.landed()), ("mine\n".into(), vec![id]));
+}
+
+#[test]
+fn a_task_cancelled_during_verify_never_lands() {
+    let world = World::linked(&[]);
+    let (id, gate, approver) = landing_at_a_gate(&world, "echo x >x");
+    world.zz(&["ask", "answer", &world.the("submit_changeset", "claimed"), "--deny", "Changed my mind"]).ok();
+    gate.open();
+    approver.finish().ok();
+    world.work(&["--scope", "coordinator"]).ok();
+    assert!(world.landed().is_empty() && !world.exists("x"));
+    assert_eq!(world.lane_of(&id)["status"], "closed");
+}
+
+#[test]
+fn a_landing_killed_during_verify_is_finished_by_the_next_coordinator() {
+    let world = World::linked(&[]);
+    let (id, gate, approver) = landing_at_a_gate(&world, "echo x >x");
+    drop(approver);
+    gate.open();
+    world.work(&["--scope", "coordinator"]).ok();
+    assert_eq!(world.landed(), [id]);
+}
+
+#[test]
+fn a_change_lands_once_whichever_side_of_the_branchs_move_a_kill_comes() {
+    for moment in ["prepared", "committed"] {
+        let world = World::linked(&[]);
+        let (gate, (id, review)) = (world.gate(), world.propose("echo four >>a.txt"));
+        let hook = format!("if [ $1 = {moment} ] && grep -q refs/heads/main; then {}; fi", gate.command());
+        world.write_script(".git/hooks/reference-transaction", &hook);
+        let approver = world.start(&["ask", "answer", &review, "--grant"]);
+        gate.wait_for(1);
+        drop(approver);
+        gate.open();
+        wait_until("git has unlocked the branch", || !world.exists(".git/refs/heads/main.lock"));
+        world.work(&["--scope", "coordinator"]).ok();
+        assert_eq!(world.landed(), [&*id], "{moment}");
+        assert_eq!(world.lane_of(&id)["status"], "merged");
+        assert_eq!([world.read("a.txt"), world.sh("git status --porcelain")], ["one\ntwo\nthree\nfour\n", ""]);
+    }
+}
+
+#[test]
+fn workers_killed_at_random_lose_nothing_and_land_nothing_twice() {
+    let world = World::linked(&["--review", "any", "--verify", "test -e a.txt"]);
+    let _model = world.model(obedient);
+    let mut tasks: Vec<_> = (0..8).map(|number| world.post(&format!("create {number}.txt"))).collect();
+    let mut random = fastrand::Rng::with_seed(11);
+    for _ in 0..8 {
+        let (worker, lines) = (world.start(&["work", "--until-idle", "--jobs", "3"]), random.usize(3..20));
+        wait_until("the worker has got going", || {
+            worker.log().lines().count() > lines || worker.log().contains("Nothing")
+        });
+    }
+    wait_until("every task has landed", || {
+        world.work(&["--jobs", "3"]).ok().all().ends_with("Nothing is left to take.\n")
+    });
+    let mut landed = world.landed();
+    landed.sort();
+    tasks.sort();
+    assert_eq!(landed, tasks);
+    assert_eq!(world.sh("git fsck --no-dangling; git status --porcelain; cat [0-7].txt | wc -l").trim(), "8");
+}
+
+#[test]
+fn a_red_branch_is_reported_and_costs_no_attempt() {
+    let world = World::linked(&["--verify", "test ! -e broken"]);
+    let (approved, review) = world.propose("echo x >x");
+    world.sh("touch broken; git add -A; git commit -qm Break");
+    world.approve(&review).says("was already red");
+    let fresh = world.post("echo y >y");
+    world.run_tasks().ok().says("was already red").says("2 blocked");
+    assert_eq!(json!([world.ask(&fresh)["status"], world.ask(&fresh)["attempts"]]), json!(["blocked", 0]));
+
+    world.sh("git rm -q broken; git commit -qm Mend");
+    world.run_tasks().ok().says("1 to review");
+    assert_eq!(world.landed(), [approved]);
+}
+
+#[test]
+fn a_task_that_mends_a_red_branch_lands() {
+    let world = World::linked(&["--verify", "test -e mended"]);
+    let (id, review) = world.propose("touch mended");
+    world.approve(&review);
+    assert_eq!(world.landed(), [id]);
+}
+
+#[test]
+fn an_ignored_file_left_by_the_author_cannot_make_a_change_land() {
+    let world = World::linked(&["--verify", "test ! -e x || test -e helper.log"]);
+    let (_, review) = world.propose("touch x helper.log");
+    world.approve(&review).says("sent back");
+    assert!(world.landed().is_empty());
+}
+
+#[test]
+fn a_conflict_is_resolved_by_the_model_and_reviewed_again() {
+    let world = World::linked(&[]);
+    let (first, second) = (world.propose("echo first >b.txt"), world.propose("echo second >b.txt"));
+    world.approve(&first.1);
+    world.approve(&second.1).says("conflicts with `main` in b.txt");
+    world.the("resolve_conflict", "open");
+
+    let model = world.model(scripted(vec![
+        call("read", json!({ "path": "b.txt" })),
+        say("I left it as it is."),
+        call("write", json!({ "path": "b.txt", "content": "first\nsecond\n" })),
+    ]));
+    world.work(&[]).ok().says("1 to review");
+    let told = model.conversation();
+    assert_has(told.opening(), "What landed:\n- echo first >b.txt");
+    assert_has(told.tool_results()[0], "first\n=======\nsecond\n");
+    assert_has(&told.body.to_string(), "Conflict markers are left in b.txt");
+    assert_eq!(world.read("b.txt"), "first\n");
+
+    world.approve(&world.the("changeset_review", "open"));
+    assert_eq!((world.read("b.txt"), world.landed()), ("first\nsecond\n".into(), vec![first.0, second.0]));
+}
+
+#[test]
+fn changes_to_one_file_that_do_not_conflict_merge_with_no_model() {
+    let world = World::linked(&[]);
+    let renamed = world.propose("git mv a.txt z.txt");
+    let edited = world.propose("echo four >>a.txt");
+    world.approve(&renamed.1);
+    world.approve(&edited.1);
+    assert_eq!(world.read("z.txt"), "one\ntwo\nthree\nfour\n");
+    assert_eq!(world.sh("git for-each-ref refs/zz"), "");
+}

@@ -1,0 +1,25 @@
+//! The real binary, real git and a real database. Only the model is faked, at the wire.
+//!
+//! Tests marked `#[ignore]` need outside programs, which `.ci/run` installs.
+
+#![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used, reason = "a test's helper fails by panicking")]
+
+mod support;
+
+mod bad_input;
+mod by_hand;
+mod claims;
+mod demo;
+mod edits;
+mod exec;
+mod landing;
+mod order;
+mod project;
+mod projects;
+mod providers;
+mod real_model;
+mod review;
+mod screen;
+mod shards;
+mod user_checkout;
+mod work;
