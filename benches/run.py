@@ -1,0 +1,29 @@
+"""Times zz beside its peers on a clone of REPO, and prints a Markdown table."""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+import asks
+import startup
+import wake
+from harness import World
+
+BENCHES = {"startup": startup.measure, "asks": asks.measure, "wake": wake.measure}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("repo", type=Path, metavar="REPO")
+    parser.add_argument("--zz", type=Path, default=Path(__file__).parent.parent / "target/release/zz")
+    parser.add_argument("--only", choices=BENCHES, action="append")
+    args = parser.parse_args()
+    zz, repo = args.zz.resolve(strict=True), args.repo.resolve(strict=True)
+    print("| Work | zz: median (p10–p90) | Peer | Ratio |\n| --- | --- | --- | --- |")
+    for name in args.only or BENCHES:
+        with tempfile.TemporaryDirectory(prefix="zz-bench-") as folder:
+            BENCHES[name](World(zz, repo, Path(folder)))
+
+
+if __name__ == "__main__":
+    main()
