@@ -51,13 +51,14 @@ class World:
         self.binary, self.folder, self.clone = str(zz), folder, folder / "repo"
         self.env = {"PATH": os.environ["PATH"], "HOME": str(folder), "ZZ_HOME": str(folder / "zz")}
         (folder / ".gitconfig").write_text("[user]\nname = Bench\nemail = bench@example.com\n")
+        os.chdir(folder)
         subprocess.run(["git", "clone", "--quiet", source, self.clone], env=self.env, check=True)
         os.chdir(self.clone)
         self.zz("repo", "add", "--verify", "", "--prepare", "", "--hooks", "false")
 
     def zz(self, *args: str, stdin: str = "") -> Any:
         command = [self.binary, *args, "--json"]
-        ran = subprocess.run(command, env=self.env, input=stdin, capture_output=True, text=True)
+        ran = subprocess.run(command, env=self.env, input=stdin, capture_output=True, text=True, check=False)
         if ran.returncode != 0:
             raise SystemExit(ran.stderr)
         return json.loads(ran.stdout)

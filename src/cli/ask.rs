@@ -20,6 +20,7 @@ pub struct Which {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum AskCommand {
     /// List Asks, highest priority first and then oldest first
     List {

@@ -74,14 +74,17 @@ impl Context {
 
     /// The repo that the current folder is, or is a clone of.
     pub async fn repo_here(&self) -> Result<Option<Repo>> {
-        let Ok(git) = Git::discover(&self.cwd) else { return Ok(None) };
-        let origin = git
-            .setting("remote.origin.url")
-            .and_then(|url| Path::new(url.trim_start_matches("file://")).canonicalize().ok());
+        let Some(git_dir) = git::git_dir_of(&self.cwd) else { return Ok(None) };
         let repos = self.client()?.call(RepoList::default()).await?;
         let at =
             |place: &PathBuf| repos.iter().find(|repo| repo.git_dir == *place || repo.path.as_ref() == Some(place));
-        Ok([git.common_dir()].iter().chain(&origin).find_map(at).cloned())
+        let shared_with = || {
+            let git = Git::open(&git_dir).ok()?;
+            let origin =
+                || Path::new(git.setting("remote.origin.url")?.trim_start_matches("file://")).canonicalize().ok();
+            at(&git.common_dir()).or_else(|| at(&origin()?))
+        };
+        Ok(at(&git_dir).or_else(shared_with).cloned())
     }
 
     pub async fn repo(&self, name: Option<String>) -> Result<Repo> {

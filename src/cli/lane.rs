@@ -19,6 +19,7 @@ pub enum Format {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum LaneCommand {
     /// List Lanes, oldest first
     List {

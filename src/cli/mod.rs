@@ -52,6 +52,7 @@ struct Global {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 enum Command {
     /// Watch agents work on a throw-away sample repo
     Demo(demo::DemoArgs),

@@ -18,6 +18,7 @@ use crate::protocol::{LaneId, Repo, Task, Ticket, limits, message_for, parse_tas
 use crate::{config, text};
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum RepoCommand {
     /// Link a clone that you already have, in place
     Add {

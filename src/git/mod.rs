@@ -51,10 +51,14 @@ fn commit_id(id: impl Into<ObjectId>) -> CommitId {
     id.into().to_string().into()
 }
 
+/// The git folder of the repository that `dir` is in, found without the cost of opening it.
+pub fn git_dir_of(dir: &Path) -> Option<PathBuf> {
+    gix::discover::upwards(dir).ok().map(|found| found.into_repository_and_work_tree_directories().0)
+}
+
 /// The user's `user.email` as git would read it in `dir`.
 pub fn configured_email(dir: &Path) -> Option<String> {
-    let git_dir = gix::discover::upwards(dir).ok().map(|found| found.into_repository_and_work_tree_directories().0);
-    let config = gix::config(git_dir.as_deref(), &gix::open::Options::default()).ok()?;
+    let config = gix::config(git_dir_of(dir).as_deref(), &gix::open::Options::default()).ok()?;
     Some(config.string("user.email")?.to_string()).filter(|email| !email.trim().is_empty())
 }
 

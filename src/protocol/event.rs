@@ -70,6 +70,10 @@ impl Event {
     /// How a log shows this event, if it does.
     pub fn log_line(&self) -> Option<(Level, String)> {
         match self {
+            // These can take minutes, and say nothing until they end.
+            Self::Phase { phase: phase @ (Phase::Preparing | Phase::Verifying) } => {
+                Some((Level::Info, format!("{phase}…")))
+            }
             Self::Phase { .. } | Self::Delta { .. } | Self::ToolStarted { .. } | Self::Usage { .. } => None,
             Self::Said { text } => Some((Level::Info, crate::text::abridge(text.trim(), 600).into_owned())),
             Self::ToolFinished { name, subject, ok, result } => {
