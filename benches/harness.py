@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import shutil
 import statistics
 import subprocess
@@ -57,21 +58,31 @@ class World:
         self.zz("repo", "add", "--verify", "", "--prepare", "", "--hooks", "false")
 
     def zz(self, *args: str, stdin: str = "") -> Any:
-        command = [self.binary, *args, "--json"]
+        command = [self.binary, *args[:2], "--json", *args[2:]]
         ran = subprocess.run(command, env=self.env, input=stdin, capture_output=True, text=True, check=False)
         if ran.returncode != 0:
             raise SystemExit(ran.stderr)
         return json.loads(ran.stdout)
 
-    def time(self, command: Command) -> float:
-        """Milliseconds from the start of a process to its end."""
+    def git(self, *args: str) -> str:
+        return subprocess.check_output(["git", *args], env=self.env, text=True, errors="surrogateescape")
+
+    def run_quietly(self, command: Command) -> resource.struct_rusage:
         quiet = [(os.POSIX_SPAWN_OPEN, stream, os.devnull, os.O_RDWR, 0) for stream in range(3)]
-        started = time.perf_counter()
-        _, status = os.waitpid(os.posix_spawn(command[0], list(command), self.env, file_actions=quiet), 0)
-        elapsed = time.perf_counter() - started
+        _, status, usage = os.wait4(os.posix_spawn(command[0], list(command), self.env, file_actions=quiet), 0)
         if status != 0:
             raise SystemExit(f"This failed: {command}")
-        return elapsed * 1000
+        return usage
+
+    def time(self, command: Command) -> float:
+        """Milliseconds from the start of a process to its end."""
+        started = time.perf_counter()
+        self.run_quietly(command)
+        return (time.perf_counter() - started) * 1000
+
+    def peak_mb(self, command: Command) -> float:
+        """The most memory that the process, or any one that it started, had at once."""
+        return self.run_quietly(command).ru_maxrss * 1024 / 1e6
 
     def side_by_side(self, runs: int, *contenders: Callable[[int], Command]) -> list[Timing]:
         """Takes turns, so that the machine's noise falls on all alike. The first round only warms up."""

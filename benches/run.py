@@ -5,11 +5,13 @@ import tempfile
 from pathlib import Path
 
 import asks
+import ladder
+import retrieval
 import startup
 import wake
 from harness import World
 
-BENCHES = {"startup": startup.measure, "asks": asks.measure, "wake": wake.measure}
+BENCHES = {bench.__name__: bench.measure for bench in (startup, asks, wake, ladder, retrieval)}
 
 
 def main() -> None:

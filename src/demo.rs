@@ -100,6 +100,10 @@ impl Model for Demo {
         true
     }
 
+    fn is_on_this_machine(&self) -> bool {
+        true
+    }
+
     async fn stream(&self, prompt: Prompt<'_>, on_text: OnText<'_>) -> Result<Reply, Failure> {
         tokio::time::sleep(self.pace).await;
         let step = self.next_step(prompt);

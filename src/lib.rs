@@ -6,12 +6,16 @@ pub mod error;
 pub mod text;
 
 pub mod config;
+pub mod net;
 pub mod protocol;
 
+pub mod connector;
 pub mod git;
 pub mod provider;
 pub mod store;
+pub mod syntax;
 
+pub mod ladder;
 pub mod workspace;
 
 pub mod forge;

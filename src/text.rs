@@ -1,6 +1,7 @@
 //! Making other people's text safe and short enough to show.
 
 use std::borrow::Cow;
+use std::fmt::Write;
 use std::time::Duration;
 
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
@@ -31,6 +32,19 @@ pub fn printable(text: &str) -> Cow<'_, str> {
         }
     }
     Cow::Owned(safe)
+}
+
+/// `json` with the same value, and nothing in its strings that a terminal would act on or that is `also_unsafe`.
+/// JSON itself escapes only the first 32 control characters.
+pub fn json_safe(json: &str, also_unsafe: impl Fn(char) -> bool) -> Cow<'_, str> {
+    let is_unsafe = |c| is_active(c) || also_unsafe(c);
+    if !json.contains(is_unsafe) {
+        return Cow::Borrowed(json);
+    }
+    Cow::Owned(json.chars().fold(String::with_capacity(json.len()), |mut safe, c| {
+        let _ = if is_unsafe(c) { write!(safe, "\\u{:04x}", c as u32) } else { safe.write_char(c) };
+        safe
+    }))
 }
 
 /// The first line that has anything on it, printable and at most `width` columns wide.

@@ -9,6 +9,7 @@ CREATE TABLE repos (
     owner TEXT NOT NULL,
     git_dir TEXT NOT NULL UNIQUE,
     path TEXT,
+    upstream TEXT,
     settings TEXT NOT NULL,
     created_at BIGINT NOT NULL
 );
@@ -70,6 +71,7 @@ CREATE TABLE asks (
 );
 CREATE INDEX asks_in_order ON asks (repo, priority DESC, seq);
 CREATE INDEX asks_open ON asks (repo, class, priority DESC, seq) WHERE status = 'open';
+CREATE INDEX asks_onboarding ON asks (repo) WHERE class = 'onboard' AND answer IS NULL;
 CREATE INDEX asks_leased ON asks (lease_until) WHERE lease_until IS NOT NULL;
 CREATE INDEX asks_waiting ON asks (wait) WHERE wait IS NOT NULL;
 CREATE INDEX asks_by_work_lane ON asks (work_lane) WHERE work_lane IS NOT NULL;

@@ -1,6 +1,7 @@
 //! The one agent engine: a conversation in which a model works on a checkout, reported as a stream of events.
 
 mod history;
+mod knowledge;
 mod tools;
 mod whole_file;
 
@@ -8,14 +9,14 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
-pub use tools::Judgement;
+pub use knowledge::Knowledge;
+pub use tools::{Judgement, Toolbox};
 
 use crate::protocol::{Event, Level};
 use crate::provider::{self, Failure, FailureKind, Message, Model, Prompt, Reply, ToolCall};
 use crate::text;
-use crate::workspace::Shell;
 use history::History;
-use tools::{Tool, Toolbox};
+use tools::Tool;
 use whole_file::WholeFile;
 
 /// Replies in a row that are cut off or unusable before the model is given up on.
@@ -44,10 +45,11 @@ impl Role {
     }
 
     fn tools(self) -> &'static [Tool] {
+        use Tool::{Bash, Edit, Glob, Grep, LadderRead, LadderSearch, Read, Review, Write};
         match self {
-            Self::Author => &[Tool::Read, Tool::Grep, Tool::Glob, Tool::Edit, Tool::Write, Tool::Bash],
-            Self::Reviewer | Self::Decider => &[Tool::Read, Tool::Grep, Tool::Glob, Tool::Review],
-            Self::Responder => &[Tool::Read, Tool::Grep, Tool::Glob],
+            Self::Author => &[Read, Grep, Glob, LadderSearch, LadderRead, Edit, Write, Bash],
+            Self::Reviewer | Self::Decider => &[Read, Grep, Glob, LadderSearch, LadderRead, Review],
+            Self::Responder => &[Read, Grep, Glob, LadderSearch, LadderRead],
         }
     }
 
@@ -95,17 +97,15 @@ pub struct Session<'a> {
 impl<'a> Session<'a> {
     pub fn new(
         model: Arc<dyn Model>,
-        role: Role,
-        shell: &Shell,
+        toolbox: Toolbox,
         budget: Budget,
         emit: Emit<'a>,
         cancel: CancellationToken,
     ) -> Self {
         let text_format = (!model.calls_tools()).then(WholeFile::default);
-        let toolbox = Toolbox::new(shell.clone(), role.tools());
         Self {
             model,
-            role,
+            role: toolbox.role,
             toolbox,
             history: History::default(),
             text_format,
@@ -145,6 +145,11 @@ impl<'a> Session<'a> {
 
     pub fn has_tools(&self) -> bool {
         self.text_format.is_none()
+    }
+
+    /// A model without tools is shown the files that its task names, and is only confused by more.
+    pub fn is_shown_its_files(&self, task: &str) -> bool {
+        self.text_format.is_some() && whole_file::names_a_file(&self.toolbox, task)
     }
 
     fn say(&mut self, request: &str) {
@@ -187,8 +192,8 @@ impl<'a> Session<'a> {
                 emit(Event::Delta { text: text.to_owned() });
             }
         };
-        let on_retry = |failure: &Failure, wait: std::time::Duration| {
-            emit(Event::note(Level::Warning, format!("{} Trying again in {:.1}s.", failure.error, wait.as_secs_f64())));
+        let on_retry = |failure: &Failure, wait| {
+            emit(Event::note(Level::Warning, failure.retry_note(wait)));
         };
         let asking = provider::reply(
             &*self.model,
@@ -285,8 +290,8 @@ impl<'a> Session<'a> {
 }
 
 /// What an author is told before its task, for a program that takes the place of the engine.
-pub fn briefing(shell: &Shell) -> String {
-    with_guide(Role::Author.instructions(), &Toolbox::new(shell.clone(), &[]))
+pub fn briefing(toolbox: &Toolbox) -> String {
+    with_guide(Role::Author.instructions(), toolbox)
 }
 
 fn with_guide(instructions: &str, toolbox: &Toolbox) -> String {

@@ -60,13 +60,18 @@ fn files_named(toolbox: &Toolbox, request: &str) -> Vec<String> {
     named
 }
 
+/// One that exists, or one to make.
+pub fn names_a_file(toolbox: &Toolbox, request: &str) -> bool {
+    let looks_like_a_file =
+        |word: &str| word.rsplit_once('.').is_some_and(|(stem, ending)| stem.len() > 1 && ending.len() <= 4);
+    words(request).any(looks_like_a_file) || !files_named(toolbox, request).is_empty()
+}
+
 /// The instructions, and one worked example. Small models follow an example only if it is of the task's own kind.
 pub fn opening(toolbox: &Toolbox, request: &str) -> (String, Vec<Message>) {
     let mut instructions = include_str!("../../assets/prompts/whole_file.md").to_owned();
     let is_edit = !files_named(toolbox, request).is_empty();
-    let looks_like_a_file =
-        |word: &str| word.rsplit_once('.').is_some_and(|(stem, ending)| stem.len() > 1 && ending.len() <= 4);
-    if !is_edit && !words(request).any(looks_like_a_file) {
+    if !names_a_file(toolbox, request) {
         let files: Vec<_> = toolbox.all_files().take(MAX_LISTED_FILES).collect();
         instructions.push_str("To see a file first, reply `READ <path>`. To remove one, reply `DELETE <path>`.\n");
         instructions.push_str(&format!("The repository's files:\n{}\n", files.join("\n")));

@@ -9,7 +9,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use super::Global;
-use super::output::Output;
+use super::output::{Output, remark};
 use crate::config::{AUTONOMOUS, Config, Env, Home};
 use crate::error::{Context as _, Error, Result};
 use crate::forge::ops::{RepoGet, RepoList};
@@ -132,7 +132,7 @@ impl Context {
         }
         let repos = match self.repos_named(&names).await? {
             Some(repos) => repos,
-            None => self.client()?.call(RepoList::default()).await?,
+            None => self.client()?.call(RepoList::default()).await?.into_iter().filter(is_present).collect(),
         };
         if repos.is_empty() {
             return Err(
@@ -141,6 +141,12 @@ impl Context {
         }
         Ok(repos)
     }
+}
+
+/// For commands that cover every repo: one whose clone has gone should not stop the others.
+pub fn is_present(repo: &Repo) -> bool {
+    let tip = Git::open(&repo.git_dir).and_then(|git| git.tip(&repo.settings.branch));
+    tip.inspect_err(|error| remark(&format!("warning: {} is left out. {}", repo.slug, error.with_hint()))).is_ok()
 }
 
 #[derive(clap::Args)]

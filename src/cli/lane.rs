@@ -6,8 +6,8 @@ use clap::{Subcommand, ValueEnum};
 use serde::Serialize;
 
 use super::context::Context;
-use super::output::{Output, fields, history, joined, local_time, or_blank, remark, table, write_stdout};
-use crate::error::{Context as _, Result};
+use super::output::{Output, fields, history, joined, local_time, or_blank, table};
+use crate::error::Result;
 use crate::forge::ops::{LaneGet, LaneList, LaneLog, TranscriptRead};
 use crate::protocol::{Entry, Lane, Recorded, Timestamp, age};
 use crate::text;
@@ -76,12 +76,7 @@ pub async fn run(context: &Context, command: LaneCommand) -> Result<()> {
                 client.call(LaneLog { repo: context.repo(repo).await?.slug, lane: lane.map(Into::into) }).await?;
             let log =
                 Output::new(context.out.json || format == Format::Json).render(&entries, |entries| history(entries))?;
-            let Some(path) = out else { return write_stdout(&log) };
-            std::fs::write(&path, log).context(format_args!("write {}", path.display()))?;
-            remark(&format!("Wrote {}", path.display()));
-            context.out.result(&serde_json::json!({ "path": path.to_string_lossy(), "entries": entries.len() }), |_| {
-                String::new()
-            })
+            context.out.document(&log, out.as_deref())
         }
     }
 }

@@ -3,9 +3,11 @@
 mod ask;
 mod context;
 mod demo;
+mod ladder;
 mod lane;
 mod models;
 mod output;
+mod progress;
 mod repo;
 mod review;
 mod settings;
@@ -71,6 +73,9 @@ enum Command {
     /// See Lanes, a task's each, and their history
     #[command(subcommand)]
     Lane(lane::LaneCommand),
+    /// Search, read and build what is known about the code
+    #[command(subcommand)]
+    Ladder(ladder::LadderCommand),
     /// List the provider's models, and mark the default
     Models(models::ModelArgs),
 }
@@ -105,6 +110,7 @@ fn run(cli: Cli, out: Rc<Output>) -> Result<()> {
             Command::Top(args) => top::run(&context, args).await,
             Command::Ask(command) => ask::run(&context, command).await,
             Command::Lane(command) => lane::run(&context, command).await,
+            Command::Ladder(command) => ladder::run(&context, command).await,
             Command::Models(args) => models::run(&context, args).await,
         }
     });

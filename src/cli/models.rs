@@ -20,8 +20,12 @@ impl ModelArgs {
         self.provider.is_some() || self.model.is_some()
     }
 
-    pub fn provider(self, context: &Context) -> Result<Provider> {
-        Provider::choose(&Choice { provider: self.provider, model: self.model }, &context.env, &context.config)
+    pub fn provider(&self, context: &Context) -> Result<Provider> {
+        Provider::choose(
+            &Choice { provider: self.provider.clone(), model: self.model.clone() },
+            &context.env,
+            &context.config,
+        )
     }
 }
 

@@ -1,8 +1,8 @@
 //! Results go to stdout and remarks to stderr. Nothing that passes through here can drive a terminal.
 
 use std::cell::Cell;
-use std::fmt::Write as _;
 use std::io::{self, IsTerminal, Write};
+use std::path::Path;
 
 use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
@@ -42,15 +42,16 @@ impl Output {
         }
         let json =
             if io::stdout().is_terminal() { serde_json::to_string_pretty(value) } else { serde_json::to_string(value) };
-        let json = json.context("write JSON")? + "\n";
-        if json.bytes().all(|byte| byte < 0x7f) {
-            return Ok(json);
-        }
-        // JSON itself escapes only the first 32 control characters.
-        Ok(json.chars().fold(String::with_capacity(json.len()), |mut safe, c| {
-            let _ = if text::is_active(c) { write!(safe, "\\u{:04x}", c as u32) } else { safe.write_char(c) };
-            safe
-        }))
+        Ok(format!("{}\n", text::json_safe(&json.context("write JSON")?, |_| false)))
+    }
+
+    /// Prints `rendered`, or writes it to the file at `path`.
+    pub fn document(&self, rendered: &str, path: Option<&Path>) -> Result<()> {
+        let Some(path) = path else { return write_stdout(rendered) };
+        let written = std::fs::write(path, rendered).context(format_args!("write {}", path.display()));
+        written.map_err(|error| error.hint("Give `--out` a file in a folder that you can write to."))?;
+        remark(&format!("Wrote {}", path.display()));
+        self.result(&serde_json::json!({ "path": path.to_string_lossy() }), |_| String::new())
     }
 
     /// Running commentary, which makes way for JSON.
@@ -64,7 +65,7 @@ fn as_lines(text: &str) -> String {
     if text.is_empty() { String::new() } else { format!("{text}\n") }
 }
 
-pub fn write_stdout(text: &str) -> Result<()> {
+fn write_stdout(text: &str) -> Result<()> {
     let mut stdout = io::stdout().lock();
     match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
         Err(closed) if closed.kind() == io::ErrorKind::BrokenPipe => Ok(()),

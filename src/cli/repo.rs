@@ -7,6 +7,7 @@ use serde_json::json;
 
 use super::context::Context;
 use super::output::{history, remark, table};
+use super::progress::patiently;
 use super::settings::{SettingsArgs, describe};
 use crate::error::{Error, Result};
 use crate::forge::ops::{
@@ -122,7 +123,7 @@ async fn add(context: &Context, path: &Path, name: Option<String>, settings: Set
     let path: PathBuf = context.cwd.join(path).components().collect();
     // The owner is who the user is in that clone, which may have an address of its own.
     let client = context.client()?.acting_as(context.caller(&path)?);
-    let linked = client.call(RepoAdd { path, name, settings: settings.into() }).await?;
+    let linked = patiently("Reading the repo", client.call(RepoAdd { path, name, settings: settings.into() })).await?;
     context.out.result(&linked, |linked| {
         let found = Some(linked.detected.join(", "))
             .filter(|kinds| !kinds.is_empty())

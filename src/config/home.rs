@@ -44,6 +44,11 @@ impl Home {
         self.folder("checkouts")
     }
 
+    /// What zz can make again.
+    pub fn cache(&self) -> Result<PathBuf> {
+        self.folder("cache")
+    }
+
     /// Made on first use, for the user's eyes only: it holds their code and transcripts.
     fn folder(&self, name: &str) -> Result<PathBuf> {
         let path = self.0.join(name);

@@ -5,23 +5,17 @@ use std::time::Duration;
 
 use bstr::BString;
 use gix::ObjectId;
+use gix::diff::tree::{Recorder, recorder};
 use gix::object::tree::diff::ChangeDetached;
 use gix::objs::tree::{EntryKind, EntryMode};
 use similar::{ChangeTag, TextDiff};
 
-use super::Git;
+use super::{Git, Version};
 use crate::error::{Context, Result};
 use crate::protocol::{CommitId, FileDiff, FileStatus};
 use crate::text;
 
 const MAX_DIFFED_BYTES: u64 = 8 << 20;
-
-/// One state of a path.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Version {
-    pub kind: EntryKind,
-    pub id: ObjectId,
-}
 
 #[derive(Debug, Clone)]
 pub struct Change {
@@ -31,9 +25,31 @@ pub struct Change {
     pub new: Option<Version>,
 }
 
+impl Change {
+    fn is_of_a_file(&self) -> bool {
+        self.old.iter().chain(&self.new).any(|version| !version.is_tree())
+    }
+}
+
+fn version(mode: EntryMode, id: ObjectId) -> Option<Version> {
+    Some(Version { kind: mode.kind(), id })
+}
+
+impl From<recorder::Change> for Change {
+    fn from(change: recorder::Change) -> Self {
+        let (path, old, new) = match change {
+            recorder::Change::Addition { path, entry_mode, oid, .. } => (path, None, version(entry_mode, oid)),
+            recorder::Change::Deletion { path, entry_mode, oid, .. } => (path, version(entry_mode, oid), None),
+            recorder::Change::Modification { path, previous_entry_mode, previous_oid, entry_mode, oid } => {
+                (path, version(previous_entry_mode, previous_oid), version(entry_mode, oid))
+            }
+        };
+        Self { path, renamed_from: None, old, new }
+    }
+}
+
 impl From<ChangeDetached> for Change {
     fn from(change: ChangeDetached) -> Self {
-        let version = |mode: EntryMode, id| (!mode.is_tree()).then(|| Version { kind: mode.kind(), id });
         let (path, renamed_from, old, new) = match change {
             ChangeDetached::Addition { location, entry_mode, id, .. } => {
                 (location, None, None, version(entry_mode, id))
@@ -53,27 +69,45 @@ impl From<ChangeDetached> for Change {
 }
 
 impl Git {
-    /// Every file that differs, by path. A rename is a deletion and an addition.
-    pub fn changes(&self, old: ObjectId, new: ObjectId) -> Result<Vec<Change>> {
-        self.changes_with(old, new, None)
-    }
-
-    fn changes_with(&self, old: ObjectId, new: ObjectId, renames: Option<gix::diff::Rewrites>) -> Result<Vec<Change>> {
+    /// Every file and folder that differs, by path. A rename is a deletion and an addition.
+    pub fn entry_changes(&self, old: ObjectId, new: ObjectId) -> Result<Vec<Change>> {
         let doing = "compare two trees";
         let (old, new) = (self.repo.find_tree(old).context(doing)?, self.repo.find_tree(new).context(doing)?);
-        let options = gix::diff::Options::default().with_rewrites(renames);
+        let [old, new] = [&old, &new].map(|tree| gix::objs::TreeRefIter::from_bytes(&tree.data, tree.id.kind()));
+        let mut recorder = Recorder::default();
+        gix::diff::tree(old, new, gix::diff::tree::State::default(), &self.repo.objects, &mut recorder)
+            .context(doing)?;
+        let mut changes: Vec<_> = recorder.records.into_iter().map(Change::from).collect();
+        changes.sort_by(|a, b| a.path.cmp(&b.path));
+        Ok(changes)
+    }
+
+    /// The same, for files alone.
+    pub fn changes(&self, old: ObjectId, new: ObjectId) -> Result<Vec<Change>> {
+        Ok(self.entry_changes(old, new)?.into_iter().filter(Change::is_of_a_file).collect())
+    }
+
+    /// The same, with renames found. This reads the files that came and went.
+    pub fn changes_with_renames(&self, old: ObjectId, new: ObjectId) -> Result<Vec<Change>> {
+        let plain = self.changes(old, new)?;
+        if !(plain.iter().any(|change| change.old.is_none()) && plain.iter().any(|change| change.new.is_none())) {
+            return Ok(plain);
+        }
+        let doing = "compare two trees";
+        let (old, new) = (self.repo.find_tree(old).context(doing)?, self.repo.find_tree(new).context(doing)?);
+        let options = gix::diff::Options::default().with_rewrites(Some(Default::default()));
         let changes = self.repo.diff_tree_to_tree(&old, &new, options).context(doing)?.into_iter().map(Change::from);
-        let mut files: Vec<_> = changes.filter(|change| change.old.or(change.new).is_some()).collect();
+        let mut files: Vec<_> = changes.filter(Change::is_of_a_file).collect();
         files.sort_by(|a, b| a.path.cmp(&b.path));
         Ok(files)
     }
 
     pub fn diff(&self, base: &CommitId, head: &CommitId) -> Result<Vec<FileDiff>> {
-        let changes = self.changes_with(self.tree_of(base)?, self.tree_of(head)?, Some(Default::default()))?;
-        changes.into_iter().map(|change| self.file_diff(change)).collect()
+        let changes = self.changes_with_renames(self.tree_of(base)?, self.tree_of(head)?)?;
+        changes.iter().map(|change| self.file_diff(change)).collect()
     }
 
-    fn file_diff(&self, change: Change) -> Result<FileDiff> {
+    pub fn file_diff(&self, change: &Change) -> Result<FileDiff> {
         let status = match (&change.renamed_from, change.old, change.new) {
             (Some(_), ..) => FileStatus::Renamed,
             (_, None, _) => FileStatus::Added,
@@ -84,7 +118,7 @@ impl Git {
             path: change.path.to_string(),
             status,
             old_path: change.renamed_from.as_ref().map(BString::to_string),
-            notes: kind_note(&change).map(str::to_owned).into_iter().collect(),
+            notes: kind_note(change).map(str::to_owned).into_iter().collect(),
             added: 0,
             removed: 0,
             hunks: String::new(),
@@ -104,10 +138,7 @@ impl Git {
         match version {
             None => Ok(Some(Vec::new())),
             Some(Version { kind: EntryKind::Commit, id }) => Ok(Some(format!("commit {id}\n").into_bytes())),
-            Some(Version { id, .. }) => {
-                let size = self.repo.find_header(id).context("read a file from git")?.size();
-                (size <= MAX_DIFFED_BYTES).then(|| self.blob(id)).transpose()
-            }
+            Some(Version { id, .. }) => (self.size_of(id)? <= MAX_DIFFED_BYTES).then(|| self.blob(id)).transpose(),
         }
     }
 }

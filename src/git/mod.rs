@@ -3,28 +3,38 @@
 
 mod branch;
 mod diff;
+mod history;
 mod merge;
+mod notes;
 mod program;
+mod remote;
 mod seed;
 mod staged;
+mod tree;
 mod user_checkout;
 
 use std::path::{Path, PathBuf};
 
-use bstr::{BString, ByteSlice};
+use bstr::ByteSlice;
 use gix::ObjectId;
 use gix::refs::transaction::PreviousValue;
 
 pub use branch::{Advance, Advanced};
+pub use diff::Change;
+pub use history::{CommitInfo, Tag};
 pub use merge::{Merged, has_conflict_markers};
+pub use notes::NotesUpdate;
 pub use program::{GitCommand, REPO_VARIABLES, clone};
+pub use remote::Remote;
 pub use staged::Staged;
+pub use tree::{EntryKind, Version};
 pub use user_checkout::Obstacle;
 
 use crate::error::{Context, Error, Result};
 use crate::protocol::{AgentId, CommitId};
 
-/// An open repository. It belongs to one thread; opening another is cheap.
+/// An open repository. It belongs to one thread, and a clone for another is cheap.
+#[derive(Clone)]
 pub struct Git {
     repo: gix::Repository,
 }
@@ -36,13 +46,7 @@ pub struct Person {
     pub email: String,
 }
 
-pub struct CommitInfo {
-    pub tree: ObjectId,
-    pub author: Person,
-    pub message: String,
-}
-
-fn object_id(commit: &CommitId) -> Result<ObjectId> {
+pub fn object_id(commit: &CommitId) -> Result<ObjectId> {
     ObjectId::from_hex(commit.as_bytes())
         .map_err(|_| Error::invalid(format!("`{commit}` is not a commit's full hash.")))
 }
@@ -67,7 +71,8 @@ impl Git {
         // What the queue records as saved has to survive a power cut, whatever the repo's own setting.
         let options = gix::open::Options::default().config_overrides(["core.fsync=committed,reference"]);
         let opened = gix::open_opts(git_dir, options).context(format_args!("open the repo at {}", git_dir.display()));
-        let repo = opened.map_err(|error| error.hint("If it has moved, run `zz repo add` in its new place."))?;
+        let mut repo = opened.map_err(|error| error.hint("If it has moved, run `zz repo add` in its new place."))?;
+        repo.object_cache_size(2 << 20);
         Ok(Self { repo })
     }
 
@@ -145,10 +150,14 @@ impl Git {
             self.repo.edit_references_as([edit], Some(committer.to_ref(&mut Default::default()))).context("write a ref")
         };
         write().map(drop).or_else(|_| {
-            // zz writes each of its refs under a lock of its own, so a lock file here was left by a killed process.
-            let _ = std::fs::remove_file(self.repo.common_dir().join(format!("{name}.lock")));
+            self.remove_stale_lock(name);
             write().map(drop)
         })
+    }
+
+    /// zz writes each of its refs under a lock of its own, so git's lock file on one was left by a killed process.
+    fn remove_stale_lock(&self, name: &str) {
+        let _ = std::fs::remove_file(self.repo.common_dir().join(format!("{name}.lock")));
     }
 
     pub fn delete_ref(&self, name: &str) -> Result<()> {
@@ -183,56 +192,14 @@ impl Git {
         self.repo.write_object(commit).map(commit_id).context("write a commit")
     }
 
-    pub fn commit_info(&self, id: &CommitId) -> Result<CommitInfo> {
-        let doing = format!("read commit {}", id.short());
-        let commit = self.repo.find_commit(object_id(id)?).context(&doing)?;
-        let author = commit.author().context(&doing)?;
-        Ok(CommitInfo {
-            tree: commit.tree_id().context(&doing)?.detach(),
-            author: Person { name: author.name.to_string(), email: author.email.to_string() },
-            message: commit.message_raw_sloppy().to_string(),
-        })
-    }
-
     /// A shard's commit has one parent, which is its change's base.
     pub fn parent_of(&self, commit: &CommitId) -> Result<CommitId> {
-        let found =
-            self.repo.find_commit(object_id(commit)?).context(format_args!("read commit {}", commit.short()))?;
-        let parent = found.parent_ids().next().map(commit_id);
+        let parent = self.commit_info(commit)?.parents.into_iter().next();
         parent.ok_or_else(|| Error::invalid(format!("Commit {} has no parent to compare it with.", commit.short())))
     }
 
     pub fn tree_of(&self, commit: &CommitId) -> Result<ObjectId> {
         Ok(self.commit_info(commit)?.tree)
-    }
-
-    /// The commits that `tip` has and `since` has not, newest first, with their messages.
-    pub fn log(&self, since: &CommitId, tip: &CommitId) -> Result<Vec<(CommitId, String)>> {
-        let doing = "read the branch's history";
-        let walk = self.repo.rev_walk([object_id(tip)?]).with_hidden([object_id(since)?]).all().context(doing)?;
-        walk.map(|step| {
-            let commit = step.context(doing)?.object().context(doing)?;
-            Ok((commit_id(commit.id), commit.message_raw_sloppy().to_string()))
-        })
-        .collect()
-    }
-
-    /// The bytes of the file at `path` in `tree`, if there is one.
-    pub fn file(&self, tree: ObjectId, path: &str) -> Result<Option<Vec<u8>>> {
-        let doing = format!("read {path}");
-        let entry = self.repo.find_tree(tree).context(&doing)?.lookup_entry_by_path(path).context(&doing)?;
-        entry.filter(|entry| entry.mode().is_blob_or_symlink()).map(|entry| self.blob(entry.object_id())).transpose()
-    }
-
-    /// The names at the top of `tree`, with an id that changes when their content does.
-    pub fn top_level(&self, tree: ObjectId) -> Result<Vec<(BString, ObjectId)>> {
-        let tree = self.repo.find_tree(tree).context("read a tree")?;
-        let entries = tree.decode().context("read a tree")?.entries;
-        Ok(entries.iter().map(|entry| (entry.filename.to_owned(), entry.oid.to_owned())).collect())
-    }
-
-    fn blob(&self, id: ObjectId) -> Result<Vec<u8>> {
-        Ok(self.repo.find_blob(id).context("read a file from git")?.take_data())
     }
 
     /// Copies from `source` whatever of `tree` this repository lacks.

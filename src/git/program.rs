@@ -62,6 +62,18 @@ impl GitCommand {
         self
     }
 
+    /// Outside the terminal's foreground, an `ssh` that asked for a password there would be stopped for ever.
+    #[must_use]
+    pub fn without_terminal(self) -> Self {
+        self.env("SSH_ASKPASS_REQUIRE", "force")
+    }
+
+    #[must_use]
+    pub fn input_from(mut self, file: std::fs::File) -> Self {
+        self.command.stdin(file);
+        self
+    }
+
     pub(super) fn spawn(&mut self) -> Result<Child> {
         let dir = self.command.get_current_dir().unwrap_or(Path::new(".")).display().to_string();
         let child = self.command.spawn().context(format_args!("run git in {dir}"));

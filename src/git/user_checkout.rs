@@ -13,8 +13,7 @@ use bstr::{BString, ByteSlice};
 use gix::ObjectId;
 use gix::objs::tree::EntryKind;
 
-use super::diff::{Change, Version};
-use super::{Git, GitCommand};
+use super::{Change, Git, GitCommand, Version};
 use crate::error::{Context, Result};
 use crate::protocol::CommitId;
 

@@ -62,6 +62,8 @@ pub enum AskKind {
     ChangesetReview,
     SubmitChangeset,
     ResolveConflict,
+    /// A piece of a `zz ladder` command's work.
+    Onboard,
     #[strum(default)]
     Other(String),
 }
@@ -85,6 +87,7 @@ impl AskKind {
             Self::ChangesetReview => Class::Review,
             Self::SubmitChangeset => Class::Land,
             Self::ResolveConflict => Class::Resolve,
+            Self::Onboard => Class::Onboard,
             Self::Other(_) => Class::Request,
         }
     }
@@ -130,14 +133,15 @@ pub enum Class {
     Resolve,
     Request,
     Work,
+    Onboard,
 }
 
 impl Class {
-    pub const ALL: [Self; 5] = [Self::Land, Self::Review, Self::Resolve, Self::Request, Self::Work];
+    pub const FOR_WORKERS: [Self; 5] = [Self::Land, Self::Review, Self::Resolve, Self::Request, Self::Work];
 
     pub fn scope(self) -> Scope {
         match self {
-            Self::Land | Self::Request => Scope::Coordinator,
+            Self::Land | Self::Request | Self::Onboard => Scope::Coordinator,
             Self::Review | Self::Resolve | Self::Work => Scope::Contributor,
         }
     }
@@ -145,7 +149,7 @@ impl Class {
     pub fn role_needed(self) -> Role {
         match self {
             Self::Work | Self::Resolve => Role::Contributor,
-            Self::Land | Self::Review | Self::Request => Role::Maintainer,
+            Self::Land | Self::Review | Self::Request | Self::Onboard => Role::Maintainer,
         }
     }
 }

@@ -109,8 +109,9 @@ pub fn landed_message(message: &str, task: &AskId) -> String {
     format!("{body}\n{}{TRAILER}{task}\n", if has_trailers { "" } else { "\n" })
 }
 
-pub fn lands_task(message: &str, task: &AskId) -> bool {
-    message.lines().any(|line| line.strip_prefix(TRAILER).is_some_and(|id| id.trim() == &**task))
+/// The tasks that a commit's trailers name. It has several if landed commits were squashed.
+pub fn landed_tasks(message: &str) -> impl Iterator<Item = AskId> {
+    message.lines().filter_map(|line| Some(line.strip_prefix(TRAILER)?.trim().into()))
 }
 
 /// A commit message for a task whose author gave none: its first line, then whatever did not fit.
@@ -128,8 +129,7 @@ mod tests {
     #[test]
     fn a_message_cannot_claim_to_land_another_task() {
         let message = landed_message("Fix\n\nZz-Ask: other1\r\nzz-ask: other1", &"mine22".into());
-        assert!(lands_task(&message, &"mine22".into()));
-        assert!(!lands_task(&message, &"other1".into()));
+        assert_eq!(landed_tasks(&message).collect::<Vec<_>>(), ["mine22".into()]);
     }
 
     #[test]

@@ -7,6 +7,7 @@ mod id;
 mod lane;
 pub mod limits;
 mod repo;
+mod rung;
 mod task_list;
 
 pub use ask::*;
@@ -15,6 +16,7 @@ pub use event::*;
 pub use id::*;
 pub use lane::*;
 pub use repo::*;
+pub use rung::*;
 pub use task_list::parse_task_list;
 
 pub use jiff::Timestamp;

@@ -17,9 +17,43 @@ pub struct Repo {
     pub git_dir: PathBuf,
     /// The user's own clone, for a repo that was linked rather than created.
     pub path: Option<PathBuf>,
+    pub upstream: Option<Upstream>,
     #[serde(flatten)]
     pub settings: Settings,
     pub created_at: Timestamp,
+}
+
+/// Where a repo that zz has copied comes from.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Upstream {
+    pub url: String,
+    /// Its `owner/repo`, if it is on GitHub.
+    pub github: Option<String>,
+}
+
+impl Upstream {
+    pub fn without_password(&self) -> Self {
+        let url = match self.url.split_once("://").filter(|(scheme, _)| scheme.starts_with("http")) {
+            Some((scheme, rest)) => {
+                let login_end = rest.split('/').next().and_then(|authority| authority.rfind('@'));
+                format!("{scheme}://{}", &rest[login_end.map_or(0, |at| at + 1)..])
+            }
+            None => self.url.clone(),
+        };
+        Self { url, ..self.clone() }
+    }
+
+    pub fn is_the_same_as(&self, other: &Self) -> bool {
+        let names = self.github.as_ref().zip(other.github.as_ref());
+        self.url == other.url || names.is_some_and(|(ours, theirs)| ours.eq_ignore_ascii_case(theirs))
+    }
+}
+
+impl Repo {
+    /// Names what zz keeps for this repo and no other.
+    pub fn file_stem(&self) -> String {
+        format!("{}-{:x}", self.slug.name(), self.created_at.as_millisecond())
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -58,6 +58,10 @@ impl Failure {
         Self::new(FailureKind::Broken, message, "Check the server and the connection to it.")
     }
 
+    pub fn retry_note(&self, wait: Duration) -> String {
+        format!("{} Trying again in {:.1}s.", self.error, wait.as_secs_f64())
+    }
+
     /// Whether the provider is at fault rather than the Ask.
     pub fn is_outage(&self) -> bool {
         matches!(self.kind, FailureKind::Unreachable | FailureKind::Busy | FailureKind::Broken | FailureKind::Setup)

@@ -4,12 +4,13 @@ use std::io;
 use std::time::Duration;
 
 use futures_util::{Stream, StreamExt};
-use reqwest::{Client, RequestBuilder, Response, Url};
+use reqwest::{Client, RequestBuilder, Response};
 use serde_json::Value;
 use tokio_util::bytes::Bytes;
 
 use super::{Failure, FailureKind, Provider};
 use crate::error::causes;
+use crate::net;
 
 /// A local model can take minutes to load and read a prompt, so only silence is timed, and generously.
 const SILENCE: Duration = Duration::from_secs(600);
@@ -23,22 +24,8 @@ pub struct Endpoint {
 
 impl Endpoint {
     pub fn new(provider: &Provider) -> Result<Self, Failure> {
-        let mut builder = Client::builder()
-            .user_agent(concat!("zz/", env!("CARGO_PKG_VERSION")))
-            .connect_timeout(Duration::from_secs(10))
-            .read_timeout(SILENCE);
-        let is_loopback = |url: Url| matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"));
-        if Url::parse(&provider.base).is_ok_and(is_loopback) {
-            builder = builder.no_proxy();
-        }
-        if provider.base.starts_with("http:") {
-            // Loading the system's certificates takes longer than a local request does.
-            builder = builder.tls_certs_only([]);
-        }
-        let client = builder.build().map_err(|cause| {
-            let message = format!("Could not set up HTTP: {}.", causes(&cause));
-            Failure::new(FailureKind::Setup, message, "Check the system's certificates and proxy variables.")
-        })?;
+        let client = net::client(&provider.base, SILENCE);
+        let client = client.map_err(|error| Failure { kind: FailureKind::Setup, error, retry_after: None })?;
         Ok(Self { provider: provider.clone(), client })
     }
 

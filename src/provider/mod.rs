@@ -90,6 +90,8 @@ pub trait Model: Send + Sync {
     /// Such as "ollama/gemma4".
     fn label(&self) -> String;
     fn calls_tools(&self) -> bool;
+    /// Whether what it is sent stays here, and costs nothing.
+    fn is_on_this_machine(&self) -> bool;
     /// One try. A stream that breaks off is a failure, never a short reply.
     async fn stream(&self, prompt: Prompt<'_>, on_text: OnText<'_>) -> Result<Reply, Failure>;
 }

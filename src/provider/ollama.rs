@@ -15,6 +15,7 @@ pub struct Ollama {
     model: String,
     calls_tools: bool,
     window: u64,
+    is_in_the_cloud: bool,
 }
 
 async fn show(endpoint: &Endpoint, model: &str) -> Result<Value, Failure> {
@@ -63,7 +64,9 @@ impl Ollama {
         let mut facts = shown["model_info"].as_object().into_iter().flatten();
         let trained = facts.find(|(key, _)| key.ends_with(".context_length")).and_then(|(_, tokens)| tokens.as_u64());
         let window = trained.unwrap_or(u64::MAX).min(endpoint.provider.context_window);
-        Ok(Self { calls_tools: can(&shown, "tools"), endpoint, model, window })
+        let is_in_the_cloud =
+            shown["remote_host"].is_string() || model.ends_with(":cloud") || model.ends_with("-cloud");
+        Ok(Self { calls_tools: can(&shown, "tools"), endpoint, model, window, is_in_the_cloud })
     }
 
     fn request(&self, prompt: Prompt<'_>) -> Value {
@@ -106,6 +109,10 @@ impl Model for Ollama {
 
     fn calls_tools(&self) -> bool {
         self.calls_tools
+    }
+
+    fn is_on_this_machine(&self) -> bool {
+        !self.is_in_the_cloud && crate::net::is_on_this_machine(&self.endpoint.provider.base)
     }
 
     async fn stream(&self, prompt: Prompt<'_>, on_text: OnText<'_>) -> Result<Reply, Failure> {

@@ -88,6 +88,10 @@ impl Model for OpenAi {
         true
     }
 
+    fn is_on_this_machine(&self) -> bool {
+        crate::net::is_on_this_machine(&self.endpoint.provider.base)
+    }
+
     async fn stream(&self, prompt: Prompt<'_>, on_text: OnText<'_>) -> Result<Reply, Failure> {
         let broken = |cause: &str| Failure::broken_stream(&self.endpoint.provider, cause);
         let mut events = body(self.start(prompt).await?).eventsource();

@@ -200,6 +200,10 @@ impl Tx<'_> {
         )
     }
 
+    pub fn unanswered_onboarding(&self, repo: &Slug) -> Result<Vec<AskRecord>> {
+        self.asks_where("class = 'onboard' AND answer IS NULL AND repo = ?1", &[(**repo).into()])
+    }
+
     pub fn leased_asks(&self) -> Result<Vec<AskRecord>> {
         self.asks_where("lease_until IS NOT NULL", &[])
     }

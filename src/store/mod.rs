@@ -3,6 +3,7 @@
 
 mod asks;
 mod history;
+mod index;
 mod lanes;
 mod repos;
 mod sqlite;
@@ -12,6 +13,7 @@ use std::cell::Cell;
 use std::path::Path;
 
 pub use asks::{AskFilter, AskRecord, Wait};
+pub use index::{Doc, Index, IndexTx, Recent};
 pub use value::{Row, Value};
 
 use crate::error::{Error, Result};
@@ -33,7 +35,15 @@ pub trait Database: Send + Sync {
 /// Rolls back when dropped. Parameters are written `?1`, `?2`.
 pub trait Transaction {
     fn execute(&self, sql: &str, params: &[Value]) -> Result<()>;
-    fn query(&self, sql: &str, params: &[Value]) -> Result<Vec<Row>>;
+    fn each(&self, sql: &str, params: &[Value], visit: &mut dyn FnMut(Row) -> Result<()>) -> Result<()>;
+    fn query(&self, sql: &str, params: &[Value]) -> Result<Vec<Row>> {
+        let mut rows = Vec::new();
+        self.each(sql, params, &mut |row| {
+            rows.push(row);
+            Ok(())
+        })?;
+        Ok(rows)
+    }
     /// How many migrations have been applied.
     fn version(&self) -> Result<usize>;
     fn migrate(&self, script: &str, version: usize) -> Result<()>;
@@ -44,7 +54,7 @@ pub struct Store(Box<dyn Database>);
 
 impl Store {
     pub fn sqlite(path: &Path) -> Result<Self> {
-        let store = Self(Box::new(sqlite::Sqlite::new(path)));
+        let store = Self(Box::new(sqlite::Sqlite::new(path, sqlite::Holds::Queue)));
         store.migrate()?;
         Ok(store)
     }

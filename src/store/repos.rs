@@ -6,7 +6,8 @@ impl Tx<'_> {
     pub fn save_repo(&self, repo: &Repo) -> Result<()> {
         self.stamp()?;
         self.sql.execute(
-            "INSERT INTO repos (slug, owner, git_dir, path, settings, created_at) VALUES (?1, ?2, ?3, ?4, ?5, ?6)
+            "INSERT INTO repos (slug, owner, git_dir, path, settings, created_at, upstream)
+             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)
              ON CONFLICT (slug) DO UPDATE SET git_dir = ?3, path = ?4, settings = ?5",
             &[
                 (*repo.slug).into(),
@@ -15,13 +16,14 @@ impl Tx<'_> {
                 repo.path.as_ref().and_then(|path| path.to_str()).into(),
                 Value::json(&repo.settings),
                 repo.created_at.into(),
+                Value::json(&repo.upstream),
             ],
         )
     }
 
     /// Newest first.
     pub fn repos(&self) -> Result<Vec<Repo>> {
-        let sql = "SELECT slug, owner, git_dir, path, settings, created_at FROM repos ORDER BY created_at DESC, slug";
+        let sql = "SELECT slug, owner, git_dir, path, settings, created_at, upstream FROM repos ORDER BY created_at DESC, slug";
         self.rows(sql, &[], |row| {
             Ok(Repo {
                 slug: row.text()?,
@@ -30,6 +32,7 @@ impl Tx<'_> {
                 path: row.optional_text()?,
                 settings: row.json()?,
                 created_at: row.time()?,
+                upstream: row.json()?,
             })
         })
     }

@@ -10,24 +10,37 @@ use rusqlite::{Connection, ErrorCode, ToSql, params_from_iter};
 use super::{Access, Database, Row, Transaction, Value};
 use crate::error::{Error, Result};
 
+#[derive(Clone, Copy, PartialEq, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+pub enum Holds {
+    Queue,
+    /// What can be made again, so its last commits need not survive a power cut.
+    Cache,
+}
+
 pub struct Sqlite {
     path: PathBuf,
+    holds: Holds,
     idle: Mutex<Vec<Connection>>,
 }
 
 impl Sqlite {
-    pub fn new(path: &Path) -> Self {
-        Self { path: path.to_owned(), idle: Mutex::default() }
+    pub fn new(path: &Path, holds: Holds) -> Self {
+        Self { path: path.to_owned(), holds, idle: Mutex::default() }
     }
 
     fn connect(&self) -> rusqlite::Result<Connection> {
         let mut connection = Connection::open(&self.path)?;
         connection.busy_handler(Some(wait_for_writer))?;
         connection.set_prepared_statement_cache_capacity(64);
+        let setup = match self.holds {
+            Holds::Queue => "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL",
+            Holds::Cache => "PRAGMA page_size = 16384; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL",
+        };
         // Switching a new file to WAL skips the busy handler, so first users that race retry here.
         let mut tries = 0;
         loop {
-            match connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL") {
+            match connection.execute_batch(setup) {
                 Err(error) if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) && wait_for_writer(tries) => {
                     tries += 1
                 }
@@ -40,12 +53,13 @@ impl Sqlite {
         let hint = match cause.sqlite_error_code() {
             Some(ErrorCode::DatabaseBusy) => "Another zz has held it for a minute. Resume or end that process.",
             Some(ErrorCode::DiskFull) => "Free some disk space and try again.",
+            _ if self.holds == Holds::Cache => "Delete that file, and zz makes it again.",
             Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt) => {
                 "Restore it from a backup, or move it away to start an empty queue. Shards stay in each repo's refs/zz/."
             }
             _ => "Check that the file and its folder can be written.",
         };
-        Error::failed(format!("Could not use the queue at {}: {cause}.", self.path.display())).hint(hint)
+        Error::failed(format!("Could not use the {} at {}: {cause}.", self.holds, self.path.display())).hint(hint)
     }
 }
 
@@ -83,16 +97,19 @@ impl Transaction for Open<'_> {
         self.with(|connection| connection.prepare_cached(sql)?.execute(params_from_iter(params)).map(drop))
     }
 
-    fn query(&self, sql: &str, params: &[Value]) -> Result<Vec<Row>> {
+    fn each(&self, sql: &str, params: &[Value], visit: &mut dyn FnMut(Row) -> Result<()>) -> Result<()> {
         self.with(|connection| {
             let mut statement = connection.prepare_cached(sql)?;
             let columns = statement.column_count();
-            let read = |row: &rusqlite::Row<'_>| {
+            let mut rows = statement.query(params_from_iter(params))?;
+            while let Some(row) = rows.next()? {
                 let values = (0..columns).map(|column| row.get_ref(column).map(value_of));
-                values.collect::<Result<Vec<_>, _>>().map(Row::from)
-            };
-            statement.query_map(params_from_iter(params), read)?.collect()
-        })
+                if let Err(error) = visit(values.collect::<Result<Vec<_>, _>>()?.into()) {
+                    return Ok(Err(error));
+                }
+            }
+            Ok(Ok(()))
+        })?
     }
 
     fn version(&self) -> Result<usize> {
@@ -120,6 +137,7 @@ fn value_of(value: ValueRef<'_>) -> Value {
     match value {
         ValueRef::Integer(number) => Value::Int(number),
         ValueRef::Text(text) => Value::Text(String::from_utf8_lossy(text).into_owned()),
+        ValueRef::Blob(bytes) => Value::Bytes(bytes.to_vec()),
         _ => Value::Null,
     }
 }
@@ -130,6 +148,7 @@ impl ToSql for Value {
             Self::Null => Null.to_sql(parameter),
             Self::Int(number) => number.to_sql(parameter),
             Self::Text(text) => text.to_sql(parameter),
+            Self::Bytes(bytes) => bytes.to_sql(parameter),
         }
     }
 }

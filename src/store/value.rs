@@ -1,4 +1,4 @@
-//! Between Rust's values and the three kinds that zz stores.
+//! Between Rust's values and the four kinds that zz stores.
 
 use std::str::FromStr;
 
@@ -13,6 +13,7 @@ pub enum Value {
     Null,
     Int(i64),
     Text(String),
+    Bytes(Vec<u8>),
 }
 
 impl Value {
@@ -77,6 +78,13 @@ impl Row {
     pub fn take<T: TryFrom<i64>>(&mut self) -> Result<T> {
         match self.0.next() {
             Some(Value::Int(number)) => number.try_into().map_err(|_| damaged()),
+            _ => Err(damaged()),
+        }
+    }
+
+    pub fn bytes(&mut self) -> Result<Vec<u8>> {
+        match self.0.next() {
+            Some(Value::Bytes(bytes)) => Ok(bytes),
             _ => Err(damaged()),
         }
     }

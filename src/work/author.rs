@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use super::Outage;
 use super::job::{Job, Stop};
-use crate::agent::{self, Emit, Role, Session};
+use crate::agent::{self, Emit, Role, Session, Toolbox};
 use crate::error::Error;
 use crate::forge::ops::Release;
-use crate::protocol::{Event, Task};
+use crate::protocol::{Event, Level, Task};
 use crate::text;
 use crate::workspace::{Checkout, Ending, Run, Shell};
 
@@ -22,7 +22,7 @@ pub(super) struct Author<'a> {
 
 enum Writer<'a> {
     Model(Box<Session<'a>>),
-    Program { command: &'a str, shell: Shell },
+    Program { command: &'a str, shell: Shell, briefing: String },
 }
 
 impl<'a> Author<'a> {
@@ -34,14 +34,24 @@ impl<'a> Author<'a> {
         emit: Emit<'a>,
     ) -> Result<Self, Stop> {
         let writer = match &job.worker.options.exec {
-            Some(command) => Writer::Program { command, shell: checkout.shell().clone() },
+            Some(command) => {
+                let shell = checkout.shell().clone();
+                let briefing = agent::briefing(&Toolbox::new(shell.clone(), job.knowledge(), Role::Author));
+                Writer::Program { command, shell, briefing }
+            }
             None => Writer::Model(Box::new(job.session(Role::Author, checkout, emit).await?)),
         };
         let can_run_commands = !matches!(&writer, Writer::Model(session) if !session.has_tools());
         let verify = job.claim.repo.settings.verify.as_ref().filter(|_| can_run_commands);
+        let needs_pointers =
+            !matches!(&writer, Writer::Model(session) if session.is_shown_its_files(&task.description));
+        // The task can be done without them.
+        let places = if needs_pointers { job.knowledge().for_task(&task.description).await } else { Ok(None) };
+        let places = places.inspect_err(|error| job.note(Level::Warning, error.with_hint())).ok().flatten();
         let parts = [format!("Task: {}", task.description)].into_iter().chain(notes.iter().cloned());
         let request = parts
             .chain(verify.map(|command| format!("The change has to pass `{command}`.")))
+            .chain(places)
             .collect::<Vec<_>>()
             .join("\n\n");
         Ok(Self { writer, request, description: task.description.clone(), emit })
@@ -49,14 +59,14 @@ impl<'a> Author<'a> {
 
     /// Does the task, or mends the `problem` with what it did before. Returns its summary.
     pub async fn write(&mut self, problem: Option<&str>) -> Result<String, Stop> {
-        let (command, shell) = match &mut self.writer {
+        let (command, shell, briefing) = match &mut self.writer {
             Writer::Model(session) => return Ok(session.run(problem.unwrap_or(&self.request)).await?.text),
-            Writer::Program { command, shell } => (*command, shell),
+            Writer::Program { command, shell, briefing } => (*command, shell, briefing),
         };
         // A program remembers nothing, so it gets the whole prompt each time.
         let again =
             problem.map(|problem| format!("\n\nYour work so far is in the files. {problem}")).unwrap_or_default();
-        let prompt = format!("{}\n\n{}{again}\n", agent::briefing(shell), self.request);
+        let prompt = format!("{briefing}\n\n{}{again}\n", self.request);
         let (name, subject) = ("exec".to_owned(), text::headline(command, 80));
         (self.emit)(Event::ToolStarted { name: name.clone(), subject: subject.clone() });
         let variables = [("ZZ_TASK", self.description.as_str())];

@@ -96,8 +96,9 @@ impl Job {
         notes
             .extend(self.claim.ask.reason.as_ref().map(|reason| format!("The last attempt ended like this: {reason}")));
         if let Some(head) = lane.head.as_ref().filter(|_| !start.conflicts.is_empty()) {
-            let landed = shard.git.log(&shard.git.parent_of(head)?, &shard.base)?;
-            let landed: Vec<_> = landed.iter().take(20).map(|(_, message)| text::headline(message, 100)).collect();
+            let landed = shard.git.log(Some(&shard.git.parent_of(head)?), &shard.base)?.take(20);
+            let landed: Vec<_> =
+                landed.map(|commit| Ok(text::headline(&commit?.message, 100))).collect::<Result<_>>()?;
             notes.push(format!(
                 "Other changes landed in the meantime, and conflict with this one in: {}. Edit those files so that both \
                  this task and what landed are kept, and remove every conflict marker. What landed:\n- {}",

@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio_util::sync::CancellationToken;
 
 use super::{Outage, Update, Worker};
-use crate::agent::{Budget, Emit, Halt, Role, Session};
+use crate::agent::{Budget, Emit, Halt, Knowledge, Role, Session, Toolbox};
 use crate::error::{Error, ErrorKind, Result};
 use crate::forge::Client;
 use crate::forge::ops::{AskRelease, AskRenew, Release, TranscriptAppend};
@@ -101,7 +101,7 @@ impl Job {
             Class::Work | Class::Resolve => self.make_change().await,
             Class::Review => self.review().await,
             Class::Land => self.land().await,
-            Class::Request => self.respond().await,
+            Class::Request | Class::Onboard => self.respond().await,
         };
         let outage = match handled {
             Ok(()) => None,
@@ -192,6 +192,11 @@ impl Job {
         // A request borrows the Lane that it was posted in, which may have any number of others.
         let spent = if self.claim.ask.work_lane.is_some() { lane.tokens } else { 0 };
         let budget = Budget { turns: self.worker.options.max_turns, tokens: lane.token_limit.saturating_sub(spent) };
-        Ok(Session::new(model, role, checkout.shell(), budget, emit, self.cancel.clone()))
+        let toolbox = Toolbox::new(checkout.shell().clone(), self.knowledge(), role);
+        Ok(Session::new(model, toolbox, budget, emit, self.cancel.clone()))
+    }
+
+    pub fn knowledge(&self) -> Knowledge {
+        Knowledge { client: self.client().clone(), repo: self.claim.repo.slug.clone() }
     }
 }

@@ -4,6 +4,7 @@ mod author;
 mod change;
 mod job;
 mod land;
+pub mod onboard;
 mod review;
 mod verify;
 
@@ -73,7 +74,7 @@ impl Options {
         match class {
             Class::Land => false,
             Class::Work | Class::Resolve => self.exec.is_none(),
-            Class::Review | Class::Request => true,
+            Class::Review | Class::Request | Class::Onboard => true,
         }
     }
 }
@@ -221,7 +222,7 @@ impl Loop {
         let has_model = options.model.is_some() && self.paused_until.is_none_or(|until| until <= Instant::now());
         let can_take =
             |class: Class| (has_model || !options.needs_model(class)) && (self.fault.is_none() || class == Class::Land);
-        Class::ALL.into_iter().filter(|&class| options.scope.covers(class) && can_take(class)).collect()
+        Class::FOR_WORKERS.into_iter().filter(|&class| options.scope.covers(class) && can_take(class)).collect()
     }
 
     /// Claims an Ask for each free job. True if more may be freed soon.

@@ -64,7 +64,7 @@ impl Project<'_> {
 
 /// A repo with several languages at its top gets the commands of each. Make is the last resort.
 pub fn detect(git: &Git, tree: ObjectId) -> Result<Detected> {
-    let names = git.top_level(tree)?.into_iter().map(|(name, _)| name.to_string()).collect();
+    let names = git.entries(tree)?.into_iter().map(|(name, _)| name.to_string()).collect();
     let project = Project { git, tree, names };
     let mut found: Vec<_> = [cargo, go, npm, python].iter().filter_map(|find| find(&project)).collect();
     if found.iter().all(|found| found.verify.is_none()) {

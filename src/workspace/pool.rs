@@ -48,8 +48,7 @@ pub struct Pool {
 
 impl Pool {
     pub fn new(home: &Home, repo: &Repo, env: &Env, cancel: &CancellationToken) -> Result<Self> {
-        let name = format!("{}-{:x}", repo.slug.name(), repo.created_at.as_millisecond());
-        let folder = home.checkouts()?.canonicalize().context("find zz's home folder")?.join(name);
+        let folder = home.checkouts()?.canonicalize().context("find zz's home folder")?.join(repo.file_stem());
         Ok(Self { folder, repo: repo.clone(), env: env.clone(), cancel: cancel.clone() })
     }
 

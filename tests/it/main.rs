@@ -12,6 +12,7 @@ mod claims;
 mod demo;
 mod edits;
 mod exec;
+mod ladder;
 mod landing;
 mod order;
 mod project;

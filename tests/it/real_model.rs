@@ -33,3 +33,13 @@ fn a_prompt_beyond_the_window_is_refused_rather_than_truncated() {
     world.post(&"Count 1 2 3 4 5 6 7 8 9. ".repeat(500));
     world.work(&[]).fails("is stuck").says("larger window");
 }
+
+#[test]
+#[ignore = "needs Ollama"]
+fn a_real_model_summarises_the_ladder() {
+    let world = world_with_ollama();
+    assert_eq!(world.json(&["ladder", "build"])["summarised"], 2);
+    let rung = world.json(&["ladder", "show", "calc.py"]);
+    assert_eq!(rung["by"], "model");
+    assert_has(&text(&rung["summary"]).to_lowercase(), "add");
+}

@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::Emit;
+use super::{Emit, Knowledge, Role};
 use crate::protocol::Event;
 use crate::provider::{ToolCall, ToolSpec};
 use crate::text;
@@ -25,6 +25,8 @@ pub enum Tool {
     Read,
     Grep,
     Glob,
+    LadderSearch,
+    LadderRead,
     Edit,
     Write,
     Bash,
@@ -46,6 +48,14 @@ impl Tool {
             Self::Glob => {
                 ("List the files whose paths match a pattern such as `src/**/*.rs`.", &[("pattern", "string", true)])
             }
+            Self::LadderSearch => (
+                "Search the repository's index for plain words or a name. Gives the best files and functions, with their lines, and past changes and issues. Try it before `grep`.",
+                &[("query", "string", true)],
+            ),
+            Self::LadderRead => (
+                "Read the index's outline of a file or folder (`_repo` for the top), as it is on the branch, without your edits.",
+                &[("path", "string", true)],
+            ),
             Self::Edit => (
                 "Replace the text `old`, which must occur exactly once in the file, with `new`.",
                 &[("path", "string", true), ("old", "string", true), ("new", "string", true)],
@@ -113,16 +123,17 @@ pub fn report(name: &str, subject: &str, attempt: Attempt, emit: Emit<'_>) -> Do
 
 pub struct Toolbox {
     shell: Shell,
-    tools: &'static [Tool],
+    knowledge: Knowledge,
+    pub(super) role: Role,
 }
 
 impl Toolbox {
-    pub fn new(shell: Shell, tools: &'static [Tool]) -> Self {
-        Self { shell, tools }
+    pub fn new(shell: Shell, knowledge: Knowledge, role: Role) -> Self {
+        Self { shell, knowledge, role }
     }
 
     pub fn specs(&self) -> Vec<ToolSpec> {
-        self.tools.iter().map(|tool| tool.spec()).collect()
+        self.role.tools().iter().map(|tool| tool.spec()).collect()
     }
 
     pub async fn call(&self, call: &ToolCall, emit: Emit<'_>) -> Done {
@@ -130,14 +141,14 @@ impl Toolbox {
         let arguments = serde_json::from_str::<Value>(written);
         let subject = arguments
             .iter()
-            .find_map(|given| ["command", "pattern", "path"].iter().find_map(|key| given[key].as_str()));
+            .find_map(|given| ["command", "pattern", "query", "path"].iter().find_map(|key| given[key].as_str()));
         let subject = subject.unwrap_or_default().to_owned();
         emit(Event::ToolStarted { name: text::headline(&call.name, 40), subject: text::headline(&subject, 200) });
-        let attempt = match (call.name.parse().ok().filter(|tool| self.tools.contains(tool)), arguments) {
+        let attempt = match (call.name.parse().ok().filter(|tool| self.role.tools().contains(tool)), arguments) {
             (Some(tool), Ok(arguments)) => self.run(tool, &arguments).await,
             (Some(_), Err(cause)) => Err(format!("The arguments are not valid JSON: {cause}.")),
             (None, _) => {
-                let names: Vec<&str> = self.tools.iter().map(Into::into).collect();
+                let names: Vec<&str> = self.role.tools().iter().map(Into::into).collect();
                 Err(format!("There is no tool `{}` here. The tools are: {}.", call.name, names.join(", ")))
             }
         };
@@ -152,6 +163,13 @@ impl Toolbox {
                 self.grep(&text("pattern")?, argument::<Option<String>>(given, "path")?.as_deref().unwrap_or("."))
             }
             Tool::Glob => self.glob(&text("pattern")?),
+            Tool::LadderSearch => {
+                let hits = self.knowledge.search(&text("query")?).await.map_err(|error| error.message)?;
+                Ok(search::listing(hits.iter().map(|hit| hit.trim_end().to_owned()).collect(), "rung"))
+            }
+            Tool::LadderRead => {
+                Ok(Done::new(self.knowledge.read(&text("path")?).await.map_err(|error| error.message)?, ""))
+            }
             Tool::Edit => self.edit(&text("path")?, &text("old")?, &text("new")?),
             Tool::Write => self.write(&text("path")?, &text("content")?),
             Tool::Bash => self.bash(&text("command")?).await,

@@ -22,7 +22,7 @@ fn files_under(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
         .map(ignore::DirEntry::into_path)
 }
 
-fn listing(mut results: Vec<String>, noun: &str) -> Done {
+pub(super) fn listing(mut results: Vec<String>, noun: &str) -> Done {
     let brief = text::count(results.len().min(MAX_RESULTS), noun);
     if results.len() > MAX_RESULTS {
         results.truncate(MAX_RESULTS);

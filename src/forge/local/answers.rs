@@ -27,6 +27,10 @@ impl Serve<AskAnswer> for Server {
         if !reason.is_empty() {
             limits::check_text("reason", reason)?;
         }
+        if verdict == Verdict::Grant {
+            // First, so that a request which cannot be met stays open.
+            self.write_requested_rung(&self.read(|op| op.answerable(&ticket, verdict))?.1)?;
+        }
         let (ask, had_landed) = self.write(|op| {
             let (repo, mut ask) = op.answerable(&ticket, verdict)?;
             // A crash can leave a landing open although its commit is on the branch.
@@ -105,6 +109,7 @@ impl Op<'_> {
                     .map(drop)
             }
             (_, Verdict::Deny) => self.end_task(ask, Lane { status: LaneStatus::Closed, ..lane }, Outcome::Failed),
+            (Class::Onboard, _) => self.end_task(ask, Lane { status: LaneStatus::Merged, ..lane }, Outcome::Done),
             _ => self.end_task(ask, Lane { status: LaneStatus::Closed, ..lane }, Outcome::Done),
         }
     }

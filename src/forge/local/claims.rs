@@ -149,7 +149,7 @@ impl Op<'_> {
         Ok(asks)
     }
 
-    fn claim(&self, repo: Repo, mut ask: AskRecord, lease_ms: Option<u64>) -> Result<Claim> {
+    pub(super) fn claim(&self, repo: Repo, mut ask: AskRecord, lease_ms: Option<u64>) -> Result<Claim> {
         self.require(&repo, ask.kind.class().role_needed(), &format!("claim a `{}` Ask", ask.kind))?;
         // A stuck Ask is in front of a person, who may well do it by hand.
         let is_free = ask.status == AskStatus::Open
@@ -160,7 +160,7 @@ impl Op<'_> {
         if ask.kind.class() == Class::Review {
             repo.settings.review.check(self.caller, &ask.from)?;
         }
-        let lane = if ask.kind.makes_a_change() {
+        let lane = if ask.kind.makes_a_change() || ask.kind.class() == Class::Onboard {
             self.lane_for_work(&repo, &mut ask)?
         } else {
             self.lane(&repo.slug, &ask.lane)?

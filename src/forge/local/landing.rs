@@ -12,9 +12,10 @@ use super::{Op, Server};
 use crate::error::{Error, Result};
 use crate::forge::ops::{LandFinish, LandPrepare, Landing, Serve};
 use crate::git::{Advance, Advanced, Git, Obstacle};
+use crate::ladder::Refresh;
 use crate::protocol::{
     Ask, AskKind, AskStatus, CommitId, Lane, LaneStatus, Outcome, Proposal, Repo, Ticket, Verdict, landed_message,
-    lands_task,
+    landed_tasks,
 };
 use crate::store::{AskRecord, Wait};
 use crate::text;
@@ -86,7 +87,10 @@ impl Serve<LandFinish> for Server {
             };
             is_settled.then(|| op.ask(&repo.slug, &ask.id)).transpose()
         })?;
-        settled.map_or_else(|| self.serve(LandPrepare { ticket }), |record| Ok(Landing::Settled(Box::new(record.ask))))
+        let Some(AskRecord { ask, .. }) = settled else { return self.serve(LandPrepare { ticket }) };
+        // The change has landed whatever this does, and the Ladder's next reader would catch up, or hear why not.
+        let _ = self.read(|op| op.repo(&ask.repo)).and_then(|repo| self.open_ladder(repo, Refresh::Changes));
+        Ok(Landing::Settled(Box::new(ask)))
     }
 }
 
@@ -102,11 +106,11 @@ impl Server {
 
 /// The trailer is the record that counts: it is written in the same step as the change itself.
 fn landed_commit(git: &Git, tip: &CommitId, proposal: &Proposal) -> Result<Option<CommitId>> {
-    Ok(git
-        .log(&proposal.base, tip)?
+    let landed = git.log(Some(&proposal.base), tip)?.collect::<Result<Vec<_>>>()?;
+    Ok(landed
         .into_iter()
-        .find(|(_, message)| lands_task(message, &proposal.task))
-        .map(|(id, _)| id))
+        .find(|commit| landed_tasks(&commit.message).any(|task| task == proposal.task))
+        .map(|commit| commit.id))
 }
 
 fn wait_for(git: &Git, repo: &Repo, obstacle: Obstacle, scope: &[String]) -> Result<(Wait, String)> {

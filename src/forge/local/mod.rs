@@ -4,6 +4,7 @@ mod answers;
 mod asks;
 mod claims;
 mod dependencies;
+mod ladder;
 mod landing;
 mod lanes;
 mod repos;

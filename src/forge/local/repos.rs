@@ -4,8 +4,11 @@ use std::path::{Path, PathBuf};
 
 use super::{Op, Server};
 use crate::error::{Context, Error, Result};
-use crate::forge::ops::{GitDiff, GitShowFile, Linked, RepoAdd, RepoCreate, RepoGet, RepoList, RepoSet, Serve};
-use crate::git::Git;
+use crate::forge::ops::{
+    Fetched, GitDiff, GitShowFile, Linked, RepoAdd, RepoCreate, RepoFetch, RepoGet, RepoList, RepoSet, Serve,
+};
+use crate::git::{Git, Remote};
+use crate::ladder::Refresh;
 use crate::protocol::{FileDiff, LaneId, Repo, ReviewPolicy, Role, Settings, SettingsPatch, Slug, short_id};
 use crate::{text, workspace};
 
@@ -18,15 +21,22 @@ impl Serve<RepoCreate> for Server {
         }
         let slug = Slug::new(&owner, &request.name)?;
         let settings = Settings::new("main".into(), ReviewPolicy::Any).patched(request.settings)?;
-        let repos = self.shared.home.repos()?.canonicalize().context("find zz's home folder")?;
-        let git_dir = repos.join(format!("{}-{}.git", slug.name(), short_id()));
+        let git_dir = self.new_git_dir(&slug)?;
         let created = self.write(|op| {
             op.check_name_is_free(&slug, "Choose another name.")?;
             let readme = format!("# {}\n\n{}", slug.name(), settings.description);
             Git::create(&git_dir, &settings.branch, &[("README.md", &format!("{}\n", readme.trim_end()))], &owner)?;
-            op.register(Repo { slug, owner, git_dir: git_dir.clone(), path: None, settings, created_at: op.now })
+            op.register(Repo {
+                slug,
+                owner,
+                git_dir: git_dir.clone(),
+                path: None,
+                upstream: None,
+                settings,
+                created_at: op.now,
+            })
         });
-        created.inspect_err(|_| drop(std::fs::remove_dir_all(&git_dir)))
+        self.with_ladder(created.inspect_err(|_| drop(std::fs::remove_dir_all(&git_dir)))?)
     }
 }
 
@@ -43,7 +53,7 @@ impl Serve<RepoAdd> for Server {
                 .hint("Convert it with `git refs migrate --ref-format=files`."));
         }
         let uncommitted_files = path.as_ref().map_or(0, |_| git.uncommitted_files());
-        self.write(|op| {
+        let linked = self.write(|op| {
             let owner = op.caller.agent.clone();
             let slug = || Slug::new(&owner, &request.name.clone().unwrap_or_else(|| name_of_folder(&place)));
             let has_moved_here = |repo: &Repo| {
@@ -67,17 +77,56 @@ impl Serve<RepoAdd> for Server {
             let slug = slug()?;
             op.check_name_is_free(&slug, "Link this clone under another name: `zz repo add --name <name>`.")?;
             let branch = request.settings.branch.clone().map_or_else(|| checked_out_branch(&git, &place), Ok)?;
-            let found = workspace::detect(&git, git.tree_of(&git.tip(&branch)?)?)?;
-            let defaults = Settings {
-                verify: found.verify,
-                prepare: found.prepare,
-                ..Settings::new(branch, ReviewPolicy::Person)
-            };
+            let (defaults, detected) = found_settings(&git, branch)?;
             let settings = defaults.patched(request.settings)?;
-            let repo = op.register(Repo { slug, owner, git_dir, path, settings, created_at: op.now })?;
-            Ok(Linked { repo, detected: found.kinds.into_iter().map(str::to_owned).collect(), uncommitted_files })
-        })
+            let repo =
+                op.register(Repo { slug, owner, git_dir, path, upstream: None, settings, created_at: op.now })?;
+            Ok(Linked { repo, detected, uncommitted_files })
+        })?;
+        Ok(Linked { repo: self.with_ladder(linked.repo)?, ..linked })
     }
+}
+
+impl Serve<RepoFetch> for Server {
+    fn serve(&self, request: RepoFetch) -> Result<Fetched> {
+        let RepoFetch { upstream, authorization } = request;
+        let remote = Remote { url: &upstream.url, authorization: authorization.as_deref() };
+        let stored = upstream.without_password();
+        let is_its_copy = |repo: &Repo| repo.upstream.as_ref().is_some_and(|known| known.is_the_same_as(&stored));
+        if let Some(repo) = self.read(|op| op.tx.repos())?.into_iter().find(is_its_copy) {
+            let fetched = remote.fetch(&Git::open(&repo.git_dir)?, &format!("refs/heads/{}", repo.settings.branch));
+            return Ok(Fetched { repo: self.with_ladder(repo)?, problem: fetched.err().map(|error| error.message) });
+        }
+        let owner = self.caller.agent.clone();
+        let slug = match upstream.github.as_ref().and_then(|name| name.split_once('/')) {
+            Some((account, name)) => Slug::new(&account.into(), name.trim_start_matches(['.', '-']))?,
+            None => Slug::new(&owner, &name_of_folder(Path::new(upstream.url.rsplit(':').next().unwrap_or_default())))?,
+        };
+        let hint = "Clone it with git, then link it with `zz repo add --name <name>`.";
+        self.read(|op| op.check_name_is_free(&slug, hint))?;
+        let git_dir = self.new_git_dir(&slug)?;
+        let copy = || {
+            let git = remote
+                .clone_to(&git_dir)
+                .map_err(|error| error.hint("Check the address, and that `git clone` can read it."))?;
+            let (settings, _) = found_settings(&git, checked_out_branch(&git, Path::new(&stored.url))?)?;
+            self.write(|op| {
+                op.check_name_is_free(&slug, hint)?;
+                let (git_dir, upstream) = (git_dir.clone(), Some(stored.clone()));
+                op.register(Repo { slug, owner, git_dir, path: None, upstream, settings, created_at: op.now })
+            })
+        };
+        let repo = copy().inspect_err(|_| drop(std::fs::remove_dir_all(&git_dir)))?;
+        Ok(Fetched { repo: self.with_ladder(repo)?, problem: None })
+    }
+}
+
+/// The settings for an existing project, and the kinds of project that its commands were found from.
+fn found_settings(git: &Git, branch: String) -> Result<(Settings, Vec<String>)> {
+    let found = workspace::detect(git, git.tree_of(&git.tip(&branch)?)?)?;
+    let settings =
+        Settings { verify: found.verify, prepare: found.prepare, ..Settings::new(branch, ReviewPolicy::Person) };
+    Ok((settings, found.kinds.into_iter().map(str::to_owned).collect()))
 }
 
 fn checked_out_branch(git: &Git, place: &Path) -> Result<String> {
@@ -153,6 +202,15 @@ impl Serve<RepoList> for Server {
 }
 
 impl Server {
+    fn new_git_dir(&self, slug: &Slug) -> Result<PathBuf> {
+        let repos = self.shared.home.repos()?.canonicalize().context("find zz's home folder")?;
+        Ok(repos.join(format!("{}-{}.git", slug.name(), short_id())))
+    }
+
+    fn with_ladder(&self, repo: Repo) -> Result<Repo> {
+        self.open_ladder(repo.clone(), Refresh::Changes).map(|_| repo)
+    }
+
     fn git(&self, repo: &Slug) -> Result<Git> {
         Git::open(&self.read(|op| op.repo(repo))?.git_dir)
     }

@@ -201,7 +201,7 @@ fn summary(row: &TaskRow, step: &Ask, shared: &Shared) -> Vec<Line<'static>> {
     };
     let mut summary = lines(&task, theme.heading);
     let reached = match (&step.kind, row.state) {
-        (AskKind::Other(_), _) | (_, State::Closed) => None,
+        (AskKind::Other(_) | AskKind::Onboard, _) | (_, State::Closed) => None,
         (_, State::Done) => lane.and_then(|lane| lane.landed.as_ref()).map(|_| 5),
         (AskKind::SubmitChangeset, _) => Some(4),
         (AskKind::ChangesetReview, _) => Some(3),
@@ -220,6 +220,9 @@ fn summary(row: &TaskRow, step: &Ask, shared: &Shared) -> Vec<Line<'static>> {
     }));
     let next = match row.state {
         State::NeedsReview => "Press a to see the change.",
+        State::Stuck | State::Queued if step.kind == AskKind::Onboard => {
+            "Run its `zz ladder` command again to resume it."
+        }
         State::Stuck | State::Closed => "Press r to retry it.",
         State::Queued | State::Approved if shared.jobs == 0 => "A worker will take it: run `zz work`.",
         _ => "",

@@ -1,5 +1,6 @@
 //! What every test is made of.
 
+pub mod http;
 pub mod model;
 mod process;
 mod terminal;

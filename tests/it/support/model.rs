@@ -1,11 +1,12 @@
 //! A scripted model on a real socket, which speaks chat completions and Ollama's API.
 
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use serde_json::{Value, json};
+
+use super::http::{self, Incoming, Outgoing};
 
 #[derive(Clone)]
 pub struct Request {
@@ -108,16 +109,9 @@ pub struct FakeModel {
 
 impl FakeModel {
     pub(super) fn start(calls_tools: bool, script: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let model = Self { address: listener.local_addr().unwrap(), requests: Arc::default() };
-        let server = Arc::new(Server { calls_tools, script, requests: model.requests.clone() });
-        std::thread::spawn(move || {
-            for stream in listener.incoming().flatten() {
-                let server = server.clone();
-                std::thread::spawn(move || server.serve(stream));
-            }
-        });
-        model
+        let requests = Arc::<Mutex<_>>::default();
+        let server = Server { calls_tools, script, requests: requests.clone() };
+        Self { address: http::serve(move |incoming| server.serve(&incoming)), requests }
     }
 
     pub fn requests(&self) -> Vec<Request> {
@@ -137,25 +131,20 @@ struct Server<S> {
 }
 
 impl<S: Fn(&Request) -> Reply> Server<S> {
-    fn serve(&self, mut stream: TcpStream) -> Option<()> {
-        let mut reader = BufReader::new(&stream);
-        let head: Vec<_> = reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-        let header = |name: &str| head.iter().find_map(|line| line.strip_prefix(name)).map(str::to_owned);
-        let mut body = vec![0; header("content-length: ").map_or(0, |length| length.parse().unwrap())];
-        reader.read_exact(&mut body).ok()?;
-        let body: Value = serde_json::from_slice(&body).unwrap_or_default();
+    fn serve(&self, incoming: &Incoming) -> Outgoing {
+        let name = incoming.body["model"].as_str().unwrap_or_default();
         let capabilities = if self.calls_tools { json!(["completion", "tools"]) } else { json!(["completion"]) };
-        let (status, headers, content) = match head.first()?.split(' ').nth(1)? {
+        let (status, headers, content) = match incoming.path.as_str() {
             "/v1/models" => (200, "", json!({ "data": [{ "id": "big" }, { "id": "small" }] }).to_string()),
             "/api/tags" => (200, "", json!({ "models": [{ "name": "tiny:latest", "size": 4e8 as u64 }] }).to_string()),
-            "/api/show" if !body["model"].as_str()?.starts_with("tiny") => {
-                (404, "", json!({ "error": format!("model '{}' not found", body["model"].as_str()?) }).to_string())
+            "/api/show" if !name.starts_with("tiny") => {
+                (404, "", json!({ "error": format!("model '{name}' not found") }).to_string())
             }
             "/api/show" => {
                 let shown = json!({ "capabilities": capabilities, "model_info": { "llama.context_length": 8192 } });
                 (200, "", shown.to_string())
             }
-            path => match self.reply_to(body, header("authorization: ")) {
+            path => match self.reply_to(incoming.body.clone(), incoming.header("authorization")) {
                 Reply::Error(status, headers, message) => {
                     (status, headers, json!({ "error": { "message": message } }).to_string())
                 }
@@ -163,7 +152,7 @@ impl<S: Fn(&Request) -> Reply> Server<S> {
                 reply => (200, "content-type: text/event-stream\r\n", as_openai(reply)),
             },
         };
-        write!(stream, "HTTP/1.1 {status} Status\r\nconnection: close\r\n{headers}\r\n{content}").ok()
+        (status, headers.to_owned(), content)
     }
 
     fn reply_to(&self, body: Value, authorization: Option<String>) -> Reply {

@@ -126,7 +126,11 @@ impl World {
     }
 
     pub fn start(&self, args: &[&str]) -> Background {
-        Background::start(self.command("zz", args), self.new_file("log"))
+        self.start_program("zz", args)
+    }
+
+    pub fn start_program(&self, program: &str, args: &[&str]) -> Background {
+        Background::start(self.command(program, args), self.new_file("log"))
     }
 
     pub fn gate(&self) -> Gate {

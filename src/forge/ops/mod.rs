@@ -1,13 +1,18 @@
 //! The requests, and what each one returns.
 
+mod ladder;
+
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub use ladder::*;
+
+use crate::ladder::{Census, Pending};
 use crate::protocol::{
-    AgentId, Ask, AskId, AskKind, Check, Claim, Class, CommitId, Entry, Event, FileDiff, Lane, LaneId, Recorded, Repo,
-    SettingsPatch, Slug, Task, Ticket, Timestamp, Verdict, to_payload,
+    AgentId, Ask, AskId, AskKind, Check, Claim, Class, CommitId, Entry, Event, FileDiff, Hit, Lane, LaneId, Recorded,
+    Repo, Rung, SettingsPatch, Slug, Task, Ticket, Timestamp, Upstream, Verdict, to_payload,
 };
 pub use crate::store::AskFilter as AskList;
 
@@ -67,6 +72,7 @@ pub(super) trait Serve<O: Operation> {
 operations! {
     RepoCreate -> Repo,
     RepoAdd -> Linked,
+    RepoFetch -> Fetched,
     RepoSet -> Repo,
     RepoGet -> Repo,
     RepoList -> Vec<Repo>,
@@ -94,6 +100,16 @@ operations! {
     ChangesSince -> Changes,
     GitDiff -> Vec<FileDiff>,
     GitShowFile -> Option<String>,
+    LadderBuild -> Census,
+    LadderRead -> Rung,
+    LadderTree -> Rung,
+    LadderSearch -> Vec<Hit>,
+    LadderWriteRung -> Written,
+    LadderImport -> (),
+    LadderPending -> Vec<Pending>,
+    LadderMaterial -> Option<String>,
+    LadderReplay -> (),
+    OnboardClaim -> Vec<Claim>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -118,6 +134,21 @@ pub struct Linked {
     /// The kinds of project that its commands were found from.
     pub detected: Vec<String>,
     pub uncommitted_files: usize,
+}
+
+/// Makes a copy of a repo that lives elsewhere, or brings the copy up to date.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct RepoFetch {
+    pub upstream: Upstream,
+    /// An HTTP header for git to send. It is not stored.
+    pub authorization: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Fetched {
+    pub repo: Repo,
+    /// Why an existing copy is as it was.
+    pub problem: Option<String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

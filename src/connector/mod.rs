@@ -1,0 +1,5 @@
+//! Clients for services other than models.
+
+mod github;
+
+pub use github::{GitHub, Page};

@@ -1,0 +1,191 @@
+//! Bringing the notes and the index up to the branch's tip.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::mpsc;
+
+use bstr::BString;
+use gix::ObjectId;
+
+use super::describe::{carry, content_of, describe, has_a_persons_text};
+use super::paths::{locate, rung_path};
+use super::shelves::{Draft, Line, Shelf, Shelves};
+use super::terms::Terms;
+use super::{Ladder, Refresh, State};
+use crate::error::Result;
+use crate::git::{Git, Version};
+use crate::protocol::{CommitId, Rung};
+use crate::store::{Access, Doc, IndexTx};
+
+/// Fewer paths than this are not worth another thread.
+const PATHS_PER_THREAD: usize = 16;
+
+/// A path whose rung has to be made, or indexed again.
+struct Visit {
+    path: BString,
+    version: Version,
+    /// Where it was when the notes were last written, if it has changed since.
+    earlier: Option<(BString, ObjectId)>,
+}
+
+struct Visited {
+    doc: Doc,
+    object: ObjectId,
+    terms: Vec<u8>,
+    /// Unless the notes have it already.
+    line: Option<Line>,
+}
+
+impl Ladder<'_> {
+    /// The caller holds the lock on the notes.
+    pub(super) fn sync(&mut self, refresh: Refresh) -> Result<()> {
+        let (git, tx) = (&self.git, self.index.begin(Access::Write)?);
+        let mut old: State = tx.state()?;
+        if self.is_current(&old, refresh)? {
+            return Ok(());
+        }
+        // Git may have collected what the index was made from.
+        let is_usable = old.tip.iter().chain(old.heads.iter().flatten()).all(|commit| git.has_commit(commit));
+        if !is_usable || refresh == Refresh::Everything {
+            old = State::default();
+            tx.clear()?;
+        }
+        let (indexed, tags) = (Shelves::at(git, old.heads.clone())?, git.tags_fingerprint()?);
+        let described = self.shelves.described(git);
+        let mut visits = self.paths_to_visit(&tx, old.tip.as_ref(), &indexed)?;
+        let from_scratch = refresh == Refresh::Everything;
+        if let Some(described) = described.as_ref().filter(|_| !from_scratch) {
+            self.find_earlier_versions(&mut visits, described)?;
+        }
+        let shelves = if from_scratch { &Shelves::at(git, Default::default())? } else { &self.shelves };
+        let counts_all =
+            !self.shelves.has(Shelf::Repo) || (refresh != Refresh::Changes && old.counted.as_ref() != Some(&self.tip));
+
+        let (mut draft, visits, next) = (Draft::default(), Vec::from_iter(visits.into_values()), AtomicUsize::new(0));
+        std::thread::scope(|scope| {
+            let (sender, results) = mpsc::channel();
+            let cores = std::thread::available_parallelism().map_or(1, usize::from);
+            for _ in 0..cores.min(visits.len().div_ceil(PATHS_PER_THREAD)) {
+                let (git, sender, visits, next) = (git.clone(), sender.clone(), &visits, &next);
+                scope.spawn(move || {
+                    let mut terms = Terms::default();
+                    let mine = std::iter::from_fn(|| visits.get(next.fetch_add(1, Ordering::Relaxed)));
+                    mine.map(|visit| visit.run(&git, shelves, &mut terms)).try_for_each(|done| sender.send(done).ok())
+                });
+            }
+            drop(sender);
+            self.follow_commits(&mut draft, described.as_ref(), counts_all)?;
+            if old.tags != tags {
+                self.follow_tags(&tx, &mut draft)?;
+            }
+            if old.tip.as_ref() != Some(&self.tip) {
+                self.index_recent_commits(&tx)?;
+            }
+            results.into_iter().try_for_each(|visited| {
+                let Visited { doc, object, terms, line } = visited?;
+                line.into_iter().for_each(|line| draft.put_line(Shelf::Code, object, line));
+                tx.put(&doc, 0, terms)
+            })
+        })?;
+
+        self.shelves = Shelves::at(git, draft.commit(git, &self.shelves, &self.tip)?)?;
+        self.index_other_shelves(&tx, &indexed)?;
+        let counted = if counts_all { Some(self.tip.clone()) } else { old.counted };
+        tx.commit(&State { tip: Some(self.tip.clone()), heads: self.shelves.heads.clone(), tags, counted })
+    }
+
+    /// The paths that have changed since `indexed_tip`, and those whose notes have. What is gone leaves the index.
+    fn paths_to_visit(
+        &self,
+        tx: &IndexTx<'_>,
+        indexed_tip: Option<&CommitId>,
+        indexed: &Shelves,
+    ) -> Result<BTreeMap<BString, Visit>> {
+        let (git, tree) = (&self.git, self.git.tree_of(&self.tip)?);
+        let old_tree = indexed_tip.map_or(Ok(git.empty_tree()), |tip| git.tree_of(tip))?;
+        let mut paths = vec![(BString::default(), Version::tree(tree))];
+        for change in git.entry_changes(old_tree, tree)? {
+            match change.new {
+                Some(version) => paths.push((change.path, version)),
+                None => tx.remove(&rung_path(&change.path))?,
+            }
+        }
+        if indexed_tip.is_some() {
+            for object in self.shelves.changed_since(git, indexed, Shelf::Code)? {
+                for doc in tx.on_object(&object.to_string())? {
+                    paths.extend(locate(git, tree, &doc.path)?.map(|(path, version)| (path.into(), version)));
+                }
+            }
+        }
+        Ok(paths.into_iter().map(|(path, version)| (path.clone(), Visit { path, version, earlier: None })).collect())
+    }
+
+    fn find_earlier_versions(&self, visits: &mut BTreeMap<BString, Visit>, described: &CommitId) -> Result<()> {
+        let (git, old_tree, tree) = (&self.git, self.git.tree_of(described)?, self.git.tree_of(&self.tip)?);
+        let changes = git.entry_changes(old_tree, tree)?;
+        let gone: HashMap<_, _> = changes
+            .iter()
+            .filter(|change| change.new.is_none())
+            .filter_map(|change| Some((change.old?.id, &change.path)))
+            .collect();
+        let mut link = |path: &BString, earlier: Option<(BString, ObjectId)>| {
+            if let Some(visit) = visits.get_mut(path).filter(|_| earlier.is_some()) {
+                visit.earlier = earlier;
+            }
+        };
+        link(&BString::default(), (old_tree != tree).then(|| (BString::default(), old_tree)));
+        for change in changes.iter().filter(|change| change.new.is_some()) {
+            let moved = || change.new.and_then(|new| Some(((*gone.get(&new.id)?).clone(), new.id)));
+            link(&change.path, change.old.map(|old| (change.path.clone(), old.id)).or_else(moved));
+        }
+        // Finding a file that was both moved and edited is slow, so it is done only for a person's words.
+        let mut left_behind =
+            gone.iter().filter_map(|(id, path)| self.shelves.rung(git, Shelf::Code, *id, &rung_path(path)).ok()?);
+        if left_behind.any(|rung| has_a_persons_text(&rung)) {
+            for change in git.changes_with_renames(old_tree, tree)? {
+                link(&change.path, change.renamed_from.zip(change.old.map(|old| old.id)));
+            }
+        }
+        Ok(())
+    }
+
+    fn index_other_shelves(&self, tx: &IndexTx<'_>, indexed: &Shelves) -> Result<()> {
+        let mut terms = Terms::default();
+        for shelf in [Shelf::Changeset, Shelf::Repo] {
+            for object in self.shelves.changed_since(&self.git, indexed, shelf)? {
+                for doc in tx.on_object(&object.to_string())?.iter().filter(|doc| Shelf::of(doc.kind) == shelf) {
+                    tx.remove(&doc.path)?;
+                }
+                let rungs = self.shelves.rungs(&self.git, shelf, object)?;
+                for rung in rungs.into_iter().filter(|rung| Shelf::of(rung.kind) == shelf) {
+                    let at = rung.sources.first().and_then(|source| source.at).unwrap_or_default();
+                    tx.put(&doc_for(&rung, object), at.as_second(), terms.of_rung(&rung, ""))?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn doc_for(rung: &Rung, object: ObjectId) -> Doc {
+    Doc { path: rung.path.clone(), kind: rung.kind, object: object.to_string() }
+}
+
+impl Visit {
+    fn run(&self, git: &Git, shelves: &Shelves, terms: &mut Terms) -> Result<Visited> {
+        let (object, content) = (self.version.id, content_of(git, &self.path, self.version)?);
+        let stored = shelves.rung(git, Shelf::Code, object, &rung_path(&self.path))?;
+        let mut rung = stored.clone().map_or_else(|| describe(git, &self.path, self.version, &content), Ok)?;
+        if let Some((path, id)) = &self.earlier
+            && let Some(earlier) = shelves.rung(git, Shelf::Code, *id, &rung_path(path))?
+        {
+            carry(&mut rung, object, &earlier);
+        }
+        Ok(Visited {
+            doc: doc_for(&rung, object),
+            object,
+            terms: terms.of_rung(&rung, content.as_deref().unwrap_or_default()),
+            line: (stored.as_ref() != Some(&rung)).then(|| Line::of(&rung)).transpose()?,
+        })
+    }
+}

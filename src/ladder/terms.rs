@@ -1,0 +1,183 @@
+//! Words as the index has them: split, stemmed and hashed, each with its weight in one rung.
+
+use std::hash::Hasher;
+use std::ops::Range;
+
+use fnv::{FnvHashMap, FnvHasher};
+use rust_stemmers::{Algorithm, Stemmer};
+
+use crate::protocol::{Rung, Writer};
+
+pub type Term = u32;
+
+/// A term's hash and its weight.
+const ENTRY_BYTES: usize = 5;
+const MAX_WORD_BYTES: usize = 80;
+const MAX_REMEMBERED_WORDS: usize = 50_000;
+const FILLER: &str = "a an and are as at be but by can do does for from has have how i if in into is it its of on or so \
+                      than that the their them then there these they this to was we were what when where which while why \
+                      will with would you";
+
+pub fn tune(at: usize, default: f64) -> f64 {
+    static ALL: std::sync::LazyLock<Vec<Option<f64>>> =
+        std::sync::LazyLock::new(|| (0..40).map(|at| std::env::var(format!("T{at}")).ok()?.parse().ok()).collect());
+    ALL[at].unwrap_or(default)
+}
+
+/// Where in a rung a word is.
+#[derive(Clone, Copy)]
+enum Field {
+    FileName,
+    Folders,
+    /// What it defines.
+    Names,
+    Prose,
+    Body,
+}
+
+/// For each field: the most that it adds to a weight, and how many occurrences give half of that in a short field.
+/// A field of the third figure's length needs twice as many.
+fn fields() -> [(f64, f64, f64); 5] {
+    [
+        (tune(1, 0.8), tune(2, 0.3), tune(3, 4.0)),
+        (tune(4, 0.3), 0.3, 8.0),
+        (tune(5, 0.5), tune(6, 0.5), tune(7, 100.0)),
+        (tune(8, 0.3), 0.5, tune(9, 200.0)),
+        (1.0, tune(10, 1.0), tune(11, 1500.0)),
+    ]
+}
+
+/// Makes term vectors, remembering the words that it has split.
+#[derive(Default)]
+pub struct Terms {
+    known: FnvHashMap<Box<str>, Range<usize>>,
+    pool: Vec<Term>,
+    counts: FnvHashMap<Term, [u16; 5]>,
+    lengths: [usize; 5],
+}
+
+fn hash(word: &str) -> Term {
+    let mut hasher = FnvHasher::default();
+    hasher.write(word.as_bytes());
+    (hasher.finish() ^ (hasher.finish() >> 32)) as Term
+}
+
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty())
+}
+
+/// `parseHTTPHeader_v2` is `parse`, `http`, `header`, `v` and `2`. In scripts without spaces, each character is a piece.
+fn pieces(word: &str) -> Vec<String> {
+    let (mut pieces, mut before, mut chars) = (Vec::<String>::new(), '_', word.chars().peekable());
+    while let Some(c) = chars.next() {
+        let ends_an_acronym = before.is_uppercase() && chars.peek().is_some_and(|next| next.is_lowercase());
+        let starts = before == '_'
+            || c.is_numeric() != before.is_numeric()
+            || (c.is_uppercase() && (before.is_lowercase() || ends_an_acronym))
+            || c.max(before) >= '\u{2e80}';
+        match pieces.last_mut() {
+            _ if c == '_' => {}
+            Some(piece) if !starts => piece.extend(c.to_lowercase()),
+            _ => pieces.push(c.to_lowercase().collect()),
+        }
+        before = c;
+    }
+    pieces
+}
+
+/// Each piece's stem, and the whole, so that `parseConfig` finds `parse_config` before it finds the two words.
+fn terms_of(word: &str) -> impl Iterator<Item = Term> + use<> {
+    let pieces = if word.is_ascii() && word.len() > MAX_WORD_BYTES { Vec::new() } else { pieces(word) };
+    let (whole, stemmer) = ((pieces.len() > 1).then(|| pieces.concat()), Stemmer::create(Algorithm::English));
+    pieces.into_iter().chain(whole).map(move |piece| hash(&stemmer.stem(&piece)))
+}
+
+/// The terms of `text` in order, with repeats. Filler words count only when there are no others.
+pub fn of_text(text: &str) -> Vec<Term> {
+    let is_filler = |word: &&str| FILLER.split(' ').any(|filler| filler.eq_ignore_ascii_case(word));
+    let keeps_filler = words(text).all(|word| is_filler(&word));
+    words(text).filter(|word| keeps_filler || !is_filler(word)).flat_map(terms_of).collect()
+}
+
+/// From 0, for a term that `vector` lacks, to 1.
+pub fn weight_in(vector: &[u8], term: Term) -> f64 {
+    let (entries, _) = vector.as_chunks::<ENTRY_BYTES>();
+    let found = entries.binary_search_by_key(&term, |&[a, b, c, d, _]| Term::from_be_bytes([a, b, c, d]));
+    found.map_or(0.0, |at| f64::from(entries[at][4]) / 255.0)
+}
+
+impl Terms {
+    pub fn of_rung(&mut self, rung: &Rung, content: &str) -> Vec<u8> {
+        let (folders, name) = rung.path.rsplit_once('/').unwrap_or(("", &rung.path));
+        self.add(Field::FileName, name);
+        self.add(Field::Folders, folders);
+        self.add_prose(rung);
+        self.add(Field::Body, content);
+        self.finish()
+    }
+
+    pub fn of_message(&mut self, message: &str) -> Vec<u8> {
+        self.add(Field::Names, message.lines().next().unwrap_or_default());
+        self.add(Field::Prose, message);
+        self.finish()
+    }
+
+    fn add_prose(&mut self, rung: &Rung) {
+        self.add(Field::Names, rung.name.as_deref().and_then(|name| name.rsplit('.').next()).unwrap_or_default());
+        self.add(Field::Prose, &rung.summary);
+        // The parser's words are in the file too, so others' count there as well, or they would count for less.
+        if rung.by != Writer::Parser {
+            self.add(Field::Body, &rung.summary);
+        }
+        rung.children.iter().for_each(|part| self.add_prose(part));
+    }
+
+    fn add(&mut self, field: Field, text: &str) {
+        for word in words(text) {
+            let range = self.known.get(word).cloned().unwrap_or_else(|| {
+                let start = self.pool.len();
+                self.pool.extend(terms_of(word));
+                self.known.insert(word.into(), start..self.pool.len());
+                start..self.pool.len()
+            });
+            self.lengths[field as usize] += range.len();
+            for term in &self.pool[range] {
+                let count = &mut self.counts.entry(*term).or_default()[field as usize];
+                *count = count.saturating_add(1);
+            }
+        }
+    }
+
+    /// The entries, sorted by term. Each field saturates by itself, as BM25 does.
+    fn finish(&mut self) -> Vec<u8> {
+        let (lengths, fields) = (std::mem::take(&mut self.lengths), fields());
+        let most: f64 = fields.iter().map(|(most, ..)| most).sum();
+        let entry = |(term, counts): (Term, [u16; 5])| {
+            let share = |at: usize| {
+                let ((most, half, length), count) = (fields[at], f64::from(counts[at]));
+                most * count / (count + half * (1.0 + lengths[at] as f64 / length))
+            };
+            let [a, b, c, d] = term.to_be_bytes();
+            [a, b, c, d, ((0..fields.len()).map(share).sum::<f64>() / most * 255.0).ceil() as u8]
+        };
+        let mut entries: Vec<_> = std::mem::take(&mut self.counts).into_iter().map(entry).collect();
+        entries.sort_unstable_by_key(|&[a, b, c, d, _]| Term::from_be_bytes([a, b, c, d]));
+        if self.known.len() > MAX_REMEMBERED_WORDS {
+            *self = Self::default();
+        }
+        entries.into_flattened()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_are_split_however_they_are_written() {
+        assert_eq!(pieces("__parseHTTPHeader_v2"), ["parse", "http", "header", "v", "2"]);
+        assert_eq!(pieces("Größe検索"), ["größe", "検", "索"]);
+        assert_eq!(of_text("parseConfig"), of_text("PARSE_CONFIG"));
+        assert_eq!(of_text("the parsing of headers"), of_text("parse header"));
+    }
+}

@@ -1,0 +1,34 @@
+//! The one way in which zz makes an HTTP client.
+
+use std::net::IpAddr;
+use std::time::Duration;
+
+use reqwest::{Client, Url};
+
+use crate::error::{Context, Result};
+
+pub fn is_on_this_machine(url: &str) -> bool {
+    let is_loopback = |host: &str| {
+        host == "localhost" || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+    };
+    Url::parse(url).is_ok_and(|url| url.host_str().is_some_and(is_loopback))
+}
+
+/// For the server at `base`, which may be silent for as long as `silence`.
+pub fn client(base: &str, silence: Duration) -> Result<Client> {
+    let mut builder = Client::builder()
+        .user_agent(concat!("zz/", env!("CARGO_PKG_VERSION")))
+        .connect_timeout(Duration::from_secs(10))
+        .read_timeout(silence);
+    if is_on_this_machine(base) {
+        builder = builder.no_proxy();
+    }
+    if base.starts_with("http:") {
+        // Loading the system's certificates takes longer than a local request does.
+        builder = builder.tls_certs_only([]);
+    }
+    builder
+        .build()
+        .context("set up HTTP")
+        .map_err(|error| error.hint("Check the system's certificates and proxy variables."))
+}
