@@ -122,9 +122,9 @@ pub async fn run(context: &Context, command: AskCommand) -> Result<()> {
     match command {
         AskCommand::List { repo, status, kind, limit } => {
             let repo = context.repo_or_any(repo).await?.map(|repo| repo.slug);
-            let shows_repo = repo.is_none();
+            let (shows_repo, is_filtered) = (repo.is_none(), status.is_some() || kind.is_some());
             out.result(&client.call(AskList { repo, status, kind: kind.map(Into::into), limit }).await?, |asks| {
-                list(asks, shows_repo)
+                list(asks, shows_repo, is_filtered)
             })
         }
         AskCommand::Show(which) => {
@@ -169,7 +169,7 @@ fn holder(ask: &Ask) -> String {
     or_blank(&held.map(|(holder, since)| format!("{holder} for {}", age(since, Timestamp::now()))))
 }
 
-fn list(asks: &[Ask], shows_repo: bool) -> String {
+fn list(asks: &[Ask], shows_repo: bool, is_filtered: bool) -> String {
     let row = |ask: &Ask| {
         let why = ask.reason.as_deref().filter(|_| matches!(ask.status, AskStatus::Blocked | AskStatus::Stuck));
         let why = or_blank(&why.map(|why| format!("  ({})", text::headline(why, 70))));
@@ -186,7 +186,7 @@ fn list(asks: &[Ask], shows_repo: bool) -> String {
     table(
         ["ID", "REPO", "KIND", "STATUS", "PRIORITY", "HOLDER", "TASK"],
         asks.iter().map(row),
-        "No Asks. Post one with `zz repo ask \"<task>\"`.",
+        if is_filtered { "No Ask matches." } else { "No Asks. Post one with `zz repo ask \"<task>\"`." },
     )
 }
 

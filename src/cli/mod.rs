@@ -19,7 +19,7 @@ use std::rc::Rc;
 
 use clap::{Args, CommandFactory, Parser, Subcommand};
 
-use crate::error::{Context as _, ErrorKind, Result};
+use crate::error::{Context as _, Error, ErrorKind, Result};
 use context::Context;
 use output::Output;
 
@@ -81,7 +81,14 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = Cli::try_parse().unwrap_or_else(|wrong| {
+        if wrong.use_stderr() && std::env::args_os().any(|arg| arg == "--json") {
+            let message = wrong.to_string();
+            let cause = message.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+            Output::new(true).result_of_failure(&Error::usage(cause).hint("See `--help`."));
+        }
+        wrong.exit()
+    });
     if cli.command.is_none() && !output::has_terminal() {
         output::remark(&Cli::command().render_help().to_string());
         return ExitCode::from(2);

@@ -22,10 +22,14 @@ impl Output {
     }
 
     /// A script that asked for JSON gets one value, also when the command failed before it had any.
-    pub fn failure(&self, error: &Error) {
+    pub fn result_of_failure(&self, error: &Error) {
         if !self.has_result.get() {
             let _ = self.result(&serde_json::json!({ "error": error }), |_| String::new());
         }
+    }
+
+    pub fn failure(&self, error: &Error) {
+        self.result_of_failure(error);
         remark(&format!("error: {}", error.message));
         error.hint.iter().for_each(|hint| remark(&format!("hint: {hint}")));
     }

@@ -15,7 +15,7 @@ use crate::forge::ops::{
     RepoSet,
 };
 use crate::git::{self, Git};
-use crate::protocol::{LaneId, Repo, Task, Ticket, limits, message_for, parse_task_list};
+use crate::protocol::{LaneId, Repo, Task, TaskList, Ticket, limits, message_for, parse_task_list};
 use crate::{config, text};
 
 #[derive(Subcommand)]
@@ -177,8 +177,12 @@ async fn ask(context: &Context, args: AskArgs) -> Result<()> {
         } else {
             config::read_file(file, limits::INPUT_FILE_BYTES)?
         };
-        let asks: Vec<_> =
-            parse_task_list(&list).into_iter().take(limits::TASKS_PER_POST + 1).map(|task| post(&repo, task)).collect();
+        let TaskList { tasks, prose } = parse_task_list(&list);
+        if let Some(first) = prose.first() {
+            let (lines, first) = (text::count(prose.len(), "line"), text::headline(first, 60));
+            remark(&format!("warning: Only list items are tasks here, which leaves out {lines}, from \"{first}\"."));
+        }
+        let asks: Vec<_> = tasks.into_iter().take(limits::TASKS_PER_POST + 1).map(|task| post(&repo, task)).collect();
         if asks.is_empty() {
             return Err(Error::invalid(format!("{} has no open tasks.", file.display()))
                 .hint("Write one a line, or as a Markdown list."));
@@ -235,5 +239,6 @@ async fn submit(context: &Context, arguments: Vec<String>, message: Option<Strin
         remark(&format!("It includes your commits that are not on `{}` yet.", repo.settings.branch));
     }
     remark("It lands when a maintainer approves it: `zz review`.");
+    remark("The files are still staged. Before you start another task here, put them aside with `git stash`.");
     Ok(())
 }

@@ -15,7 +15,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::forge::Client;
 use crate::forge::ops::{AskAnswer, AskClaim, AskQueryClaimable, AskRelease, GitDiff, GitShowFile, Release};
 use crate::protocol::{Ask, AskId, Claim, Class, FileStatus, Proposal, Repo, Verdict, diff_text};
-use crate::tui::Tab;
+use crate::tui::{App, Tab};
 use crate::work::keep_claim;
 
 /// A longer file is shown by its diff alone.
@@ -33,7 +33,8 @@ pub struct ReviewArgs {
 pub async fn run(context: &Context, args: ReviewArgs) -> Result<()> {
     let repos = context.repos_to_serve(&args.watch).await?;
     if !args.plain && !context.out.json && has_terminal() {
-        return top::open(context.surroundings()?, top::app(context, &[Tab::Review], Some(&repos))?).await;
+        let app = top::app(context, &[Tab::Review], Some(&repos))?;
+        return top::open(context.surroundings()?, App { landing: repos, ..app }).await;
     }
     let (lines, typed) = mpsc::unbounded_channel();
     std::thread::spawn(move || io::stdin().lines().map_while(Result::ok).try_for_each(|line| lines.send(line)));

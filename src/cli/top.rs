@@ -2,6 +2,7 @@
 
 use super::context::{Context, stop_on_signal};
 use super::output::has_terminal;
+use super::work::finish_landing;
 use crate::error::{Error, Result};
 use crate::protocol::Repo;
 use crate::tui::{self, App, Tab, Theme};
@@ -29,6 +30,7 @@ pub fn app(context: &Context, tabs: &[Tab], repos: Option<&[Repo]>) -> Result<Ap
         first_tab: tabs.first().copied().unwrap_or(Tab::Lanes),
         repos: repos.map(|repos| repos.iter().map(|repo| repo.slug.clone()).collect()),
         worker: None,
+        landing: Vec::new(),
         banner: None,
         theme: Theme::load(context.config.theme.as_deref(), &context.home)?,
     })
@@ -36,6 +38,6 @@ pub fn app(context: &Context, tabs: &[Tab], repos: Option<&[Repo]>) -> Result<Ap
 
 pub async fn open(at: Surroundings, app: App) -> Result<()> {
     let stop = stop_on_signal()?;
-    tui::run(at, app, stop.clone()).await?;
-    if stop.is_cancelled() { Err(Error::interrupted()) } else { Ok(()) }
+    let landing = tui::run(at.clone(), app, stop.clone()).await?;
+    if stop.is_cancelled() { Err(Error::interrupted()) } else { finish_landing(at, landing, &stop).await }
 }

@@ -141,7 +141,7 @@ pub async fn run_with_log(at: Surroundings, options: Options, out: &Output) -> R
         let (id, repo) = (&ask.id, ask.repo.name());
         Err(Error::failed(format!(
             "Ask {id} is stuck. {}",
-            text::headline(ask.reason.as_deref().unwrap_or_default(), 300)
+            text::abridge(ask.reason.as_deref().unwrap_or_default(), 600)
         ))
         .hint(format!("Its work is kept. See `zz ask show {repo} {id}`, then `zz ask retry {repo} {id}`.")))
     })
@@ -150,6 +150,15 @@ pub async fn run_with_log(at: Surroundings, options: Options, out: &Output) -> R
 /// Runs the merge queue in this process until what has been approved is settled.
 pub async fn land_approved(context: &Context, repos: Vec<Repo>, stop: &CancellationToken) -> Result<()> {
     log_of(context.surroundings()?, Options::new(repos, true), stop, remark).await
+}
+
+/// The same, for someone who approved changes in the full-screen app and left before they had landed.
+pub async fn finish_landing(at: Surroundings, repos: Vec<Repo>, stop: &CancellationToken) -> Result<()> {
+    if asks_in(&at.client, &repos, AskStatus::Open, Some(AskKind::SubmitChangeset)).await?.is_empty() {
+        return Ok(());
+    }
+    remark("Landing what you approved. Ctrl-C leaves it for the next `zz review` or `zz work`.");
+    log_of(at, Options::new(repos, true), stop, remark).await
 }
 
 async fn log_of(at: Surroundings, options: Options, stop: &CancellationToken, print: impl Fn(&str)) -> Result<()> {

@@ -6,6 +6,8 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use bstr::ByteSlice;
+
 use super::{Git, Person};
 use crate::error::{Context, Result};
 use crate::protocol::CommitId;
@@ -26,7 +28,7 @@ impl Git {
 
     /// Makes `git_dir` a repository at `head` with no refs, keeping any index and objects that it has.
     pub fn seed(&self, git_dir: &Path, head: &CommitId, user: &Person, excludes: &str) -> Result<()> {
-        let config = self.checkout_config(user)?;
+        let config = self.checkout_config(user, head)?;
         let source = self.common_dir();
         let write = || -> io::Result<()> {
             // A link put in its place would lead the removals below into another repository.
@@ -59,7 +61,7 @@ impl Git {
         write().context(format_args!("set up {}", git_dir.display()))
     }
 
-    fn checkout_config(&self, user: &Person) -> Result<Vec<u8>> {
+    fn checkout_config(&self, user: &Person, head: &CommitId) -> Result<Vec<u8>> {
         let source = self.common_dir();
         let hash = self.repo.object_hash().to_string().to_lowercase();
         let mut settings = vec![
@@ -77,6 +79,12 @@ impl Git {
             ("user.email", user.email.clone()),
         ];
         settings.extend(SHARED_KEYS.iter().filter_map(|key| Some((*key, self.setting(key)?))));
+        // A submodule's address may be relative to the repo's own.
+        if self.file(self.tree_of(head)?, ".gitmodules")?.is_some_and(|modules| modules.contains_str("./")) {
+            let place = || self.work_tree().unwrap_or(&source).display().to_string();
+            let url = self.setting("remote.origin.url").unwrap_or_else(place);
+            settings.extend([("remote.origin.url", url), ("remote.origin.pushUrl", "/dev/null".to_owned())]);
+        }
         let mut file = gix::config::File::default();
         for (key, value) in settings {
             file.set_raw_value(key, value.as_str()).context("write a checkout's git settings")?;

@@ -1,5 +1,8 @@
 //! Turning what a person has staged into a change, without touching their clone.
 
+use std::fs;
+use std::path::Path;
+
 use super::{Git, GitCommand, Person, commit_id, object_id};
 use crate::error::{Context, Error, Result};
 use crate::protocol::CommitId;
@@ -30,16 +33,27 @@ impl Git {
         if staged_tree()? == self.tree_of(&base)? {
             return Err(Error::invalid("Nothing is staged.").hint("Stage your change with `git add -A`, then submit."));
         }
-        if hooks && clone.hooks_dir().join("pre-commit").exists() {
-            let hook = GitCommand::new(root, ["hook", "run", "--ignore-missing", "pre-commit"]).run();
-            hook.map_err(|error| {
-                error.hint("Fix what the pre-commit hook reports. Your files and your claim are kept.")
-            })?;
-        }
+        let message = if hooks { self.run_hooks(clone, root, message)? } else { message.to_owned() };
         let tree = staged_tree()?;
         self.import_tree(clone, tree)?;
-        let head = self.commit(tree, Some(&base), author, message)?;
+        let head = self.commit(tree, Some(&base), author, &message)?;
         Ok(Staged { includes_commits: base != clone_head, base, head })
+    }
+
+    /// Runs the repo's commit hooks in `clone`, or else its own. Returns the message as they leave it.
+    fn run_hooks(&self, clone: &Self, root: &Path, message: &str) -> Result<String> {
+        let doing = "pass the message to the hooks";
+        let file = tempfile::NamedTempFile::new().context(doing)?;
+        fs::write(&file, message).context(doing)?;
+        for (name, argument) in [("pre-commit", None), ("commit-msg", Some(file.path()))] {
+            let folders = [self.hooks_dir(), clone.hooks_dir()];
+            let Some(folder) = folders.iter().find(|folder| folder.join(name).exists()) else { continue };
+            let setting = format!("core.hooksPath={}", folder.display());
+            let hook = GitCommand::new(root, ["-c", &setting, "hook", "run", "--ignore-missing", name, "--"]);
+            let hint = format!("Fix what the {name} hook reports. Your files and your claim are kept.");
+            argument.into_iter().fold(hook, GitCommand::arg).run().map_err(|error| error.hint(hint))?;
+        }
+        fs::read_to_string(&file).context(doing)
     }
 
     fn fork_point(&self, clone: &Self, clone_head: &CommitId, branch: &str) -> Result<CommitId> {

@@ -97,7 +97,7 @@ pub fn carry(rung: &mut Rung, object: ObjectId, earlier: &Rung) {
 }
 
 fn is_written_for(rung: &Rung, object: ObjectId) -> bool {
-    rung.source(SourceKind::Summary).is_some_and(|credit| credit.reference == object.to_string())
+    rung.source(SourceKind::Summary).is_some_and(|credit| credit.reference == object)
 }
 
 fn carry_summary(rung: &mut Rung, object: ObjectId, earlier: &Rung) {

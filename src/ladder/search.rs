@@ -3,7 +3,7 @@
 //! A rung scores for the query's terms, weighed by how rare they are. A file scores more if it has changed lately,
 //! and more again if the commits that changed it were described in like words.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::Ladder;
 use super::terms::{self, Term, tune, weight_in};
@@ -26,7 +26,8 @@ fn parse(text: &str) -> Query {
     let weigh = |(term, count): (Term, f64)| {
         (term, count.powf(tune(12, 0.5)) * if first_line.contains(&term) { tune(13, 2.0) } else { 1.0 })
     };
-    stress.into_iter().map(weigh).collect()
+    let definitions = BTreeSet::from_iter(terms::definitions_in(text).take(MAX_QUERY_TERMS));
+    stress.into_iter().map(weigh).chain(definitions.into_iter().map(|term| (term, tune(23, 2.0)))).collect()
 }
 
 /// The things that have any of a query's terms.
@@ -114,11 +115,11 @@ pub fn search(ladders: &[Ladder<'_>], text: &str, kinds: &[RungKind], limit: usi
     ranked.retain(|(_, doc, _)| kinds.is_empty() || kinds.contains(&doc.kind));
     ranked.sort_by(|a, b| b.2.total_cmp(&a.2).then_with(|| a.1.path.cmp(&b.1.path)));
 
-    let mut hits = Vec::new();
+    let (mut hits, named) = (Vec::new(), terms::definition(text));
     for (number, doc, score) in ranked.into_iter().take(limit) {
         let ladder = &ladders[number];
         hits.extend(ladder.indexed(&doc)?.map(|rung| Hit {
-            rung: narrowed(rung, &weighed),
+            rung: narrowed(rung, &weighed, named),
             repo: ladder.repo.slug.clone(),
             score,
         }));
@@ -126,18 +127,15 @@ pub fn search(ladders: &[Ladder<'_>], text: &str, kinds: &[RungKind], limit: usi
     Ok(hits)
 }
 
-/// The part of `rung` that the query names, or else `rung` with only the parts that match best.
-fn narrowed(mut rung: Rung, query: &Query) -> Rung {
+/// The part of `rung` that has the `named` definition, or else `rung` with only the parts that match best.
+fn narrowed(mut rung: Rung, query: &Query, named: Term) -> Rung {
     let score =
         |terms: &[Term]| query.iter().filter(|(term, _)| terms.contains(term)).map(|(_, weight)| weight).sum::<f64>();
     let mut parts = Vec::new();
     for part in std::mem::take(&mut rung.children) {
         let name = terms::of_text(part.name.as_deref().unwrap_or(&part.path));
-        let own_name =
-            part.name.as_deref().and_then(|name| name.rsplit('.').next()).map(terms::of_text).unwrap_or_default();
-        let is_asked_for = |term: &Term| query.iter().any(|(asked, _)| asked == term);
-        let is_named = query.iter().all(|(term, _)| name.contains(term))
-            && own_name.iter().filter(|term| !is_asked_for(term)).count() <= usize::from(own_name.len() > 2);
+        let is_named =
+            [part.own_name(), part.name.as_deref().unwrap_or_default()].map(terms::definition).contains(&named);
         if is_named && part.kind == RungKind::Function {
             return part;
         }

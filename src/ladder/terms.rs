@@ -6,7 +6,7 @@ use std::ops::Range;
 use fnv::{FnvHashMap, FnvHasher};
 use rust_stemmers::{Algorithm, Stemmer};
 
-use crate::protocol::{Rung, Writer};
+use crate::protocol::{Rung, RungKind, Writer};
 
 pub type Term = u32;
 
@@ -92,6 +92,18 @@ fn terms_of(word: &str) -> impl Iterator<Item = Term> + use<> {
     pieces.into_iter().chain(whole).map(move |piece| hash(&stemmer.stem(&piece)))
 }
 
+/// A term of its own for a definition with just this name, however its words are joined.
+pub fn definition(name: &str) -> Term {
+    let joined: String = words(name).flat_map(str::chars).filter(|c| *c != '_').flat_map(char::to_lowercase).collect();
+    !hash(&Stemmer::create(Algorithm::English).stem(&joined))
+}
+
+/// The definitions that `text` may name: all of it, if it is short, and each word that looks like code.
+pub fn definitions_in(text: &str) -> impl Iterator<Item = Term> {
+    let compounds = words(text).filter(|word| word.len() <= MAX_WORD_BYTES && pieces(word).len() > 1);
+    compounds.chain((text.len() <= MAX_WORD_BYTES).then_some(text)).map(definition)
+}
+
 /// The terms of `text` in order, with repeats. Filler words count only when there are no others.
 pub fn of_text(text: &str) -> Vec<Term> {
     let is_filler = |word: &&str| FILLER.split(' ').any(|filler| filler.eq_ignore_ascii_case(word));
@@ -123,7 +135,10 @@ impl Terms {
     }
 
     fn add_prose(&mut self, rung: &Rung) {
-        self.add(Field::Names, rung.name.as_deref().and_then(|name| name.rsplit('.').next()).unwrap_or_default());
+        self.add(Field::Names, rung.own_name());
+        if rung.kind == RungKind::Function {
+            self.counts.insert(definition(rung.own_name()), [u16::MAX; 5]);
+        }
         self.add(Field::Prose, &rung.summary);
         // The parser's words are in the file too, so others' count there as well, or they would count for less.
         if rung.by != Writer::Parser {

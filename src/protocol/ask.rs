@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use strum::{Display, EnumString, IntoStaticStr, VariantNames};
 
-use super::{AgentId, AskId, Lane, LaneId, Repo, Role, Slug, Timestamp, limits};
+use super::{AgentId, AskId, Lane, LaneId, Proposal, Repo, Role, Slug, Timestamp, limits};
 use crate::error::{Error, Result};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -113,6 +113,10 @@ impl AskKind {
             limits::check_text("task's description", description_in(payload))?;
             Task::deserialize(payload)
                 .map_err(|cause| Error::invalid(format!("The payload is not a task: {cause}.")).hint(example))?;
+        }
+        if matches!(self, Self::ChangesetReview | Self::SubmitChangeset) && Proposal::deserialize(payload).is_err() {
+            let error = Error::invalid(format!("The payload of a `{self}` Ask has to name a submitted change."));
+            return Err(error.hint("`zz repo submit` posts both the review and the landing."));
         }
         if payload.to_string().len() > limits::PAYLOAD_BYTES {
             let error = Error::invalid(format!("The payload is over the limit of {} bytes.", limits::PAYLOAD_BYTES));

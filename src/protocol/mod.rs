@@ -17,7 +17,7 @@ pub use id::*;
 pub use lane::*;
 pub use repo::*;
 pub use rung::*;
-pub use task_list::parse_task_list;
+pub use task_list::{TaskList, parse_task_list};
 
 pub use jiff::Timestamp;
 

@@ -164,6 +164,11 @@ impl Rung {
         self.name.as_ref().map_or_else(|| self.path.clone(), |name| format!("{}#{name}", self.path))
     }
 
+    /// A part's name without those of what it is in: `add`, for `Cart.add`.
+    pub fn own_name(&self) -> &str {
+        self.name.as_deref().and_then(|name| name.rsplit('.').next()).unwrap_or_default()
+    }
+
     pub fn source(&self, kind: SourceKind) -> Option<&Source> {
         self.sources.iter().find(|source| source.kind == kind)
     }

@@ -17,21 +17,25 @@ fn is_decoration(line: &str) -> bool {
     is_heading || is_rule || (line.starts_with("<!--") && line.ends_with("-->"))
 }
 
+pub struct TaskList {
+    pub tasks: Vec<String>,
+    /// The lines around a list, which may have been meant as tasks.
+    pub prose: Vec<String>,
+}
+
 /// The tasks in `text`. In a list, an item takes the lines under it, ticked items are done already, and the
 /// headings and prose around it are not tasks.
-pub fn parse_task_list(text: &str) -> Vec<String> {
+pub fn parse_task_list(text: &str) -> TaskList {
     let text = text.replace("\r\n", "\n");
     let lines = || text.split(['\n', '\r']);
     let indent = |line: &str| line.len() - line.trim_start().len();
+    let is_text = |line: &str| !line.is_empty() && !is_decoration(line);
     let is_item = |line: &&str| item_text(line.trim()).is_some() && !is_decoration(line.trim());
     let Some(top) = lines().filter(is_item).map(indent).min() else {
-        return lines()
-            .map(str::trim)
-            .filter(|line| !line.is_empty() && !is_decoration(line))
-            .map(Into::into)
-            .collect();
+        let tasks = lines().map(str::trim).filter(|line| is_text(line)).map(Into::into).collect();
+        return TaskList { tasks, prose: Vec::new() };
     };
-    let mut items: Vec<String> = Vec::new();
+    let (mut items, mut prose) = (Vec::<String>::new(), Vec::new());
     let (mut in_item, mut after_blank, mut in_fence) = (false, false, false);
     for line in lines() {
         let trimmed = line.trim();
@@ -45,11 +49,13 @@ pub fn parse_task_list(text: &str) -> Vec<String> {
             item.push('\n');
             item.push_str(line.strip_prefix("  ").unwrap_or(line).trim_end());
         }
+        prose.extend((!in_item && is_text(trimmed)).then(|| trimmed.to_owned()));
         in_fence ^= trimmed.starts_with("```");
         after_blank = trimmed.is_empty();
     }
     let open = items.iter().filter(|item| !item.starts_with("[x]") && !item.starts_with("[X]"));
-    open.map(|item| item.trim_start_matches("[ ]").trim().to_owned()).filter(|task| !task.is_empty()).collect()
+    let tasks = open.map(|item| item.trim_start_matches("[ ]").trim().to_owned()).filter(|task| !task.is_empty());
+    TaskList { tasks: tasks.collect(), prose }
 }
 
 #[cfg(test)]
@@ -58,13 +64,17 @@ mod tests {
 
     #[test]
     fn plain_lines_are_tasks_however_they_end() {
-        assert_eq!(parse_task_list("# Today\r\n\r\nFix a \r\n#12 is wrong\rFix c"), ["Fix a", "#12 is wrong", "Fix c"]);
+        assert_eq!(
+            parse_task_list("# Today\r\n\r\nFix a \r\n#12 is wrong\rFix c").tasks,
+            ["Fix a", "#12 is wrong", "Fix c"]
+        );
     }
 
     #[test]
     fn an_item_keeps_what_is_under_it_and_ticked_ones_are_left_out() {
         let list = "# Plan\n\nSome prose.\n\n- [ ] Fix a\n  - in detail\n\n  ```\n  - x\n  ```\n- [x] Done\n  more\n\n\
                     ---\n2) Fix b\nwrapped\n\nThanks!\n";
-        assert_eq!(parse_task_list(list), ["Fix a\n- in detail\n\n```\n- x\n```", "Fix b\nwrapped"]);
+        assert_eq!(parse_task_list(list).prose, ["Some prose.", "Thanks!"]);
+        assert_eq!(parse_task_list(list).tasks, ["Fix a\n- in detail\n\n```\n- x\n```", "Fix b\nwrapped"]);
     }
 }

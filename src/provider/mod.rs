@@ -123,9 +123,10 @@ impl Provider {
     }
 }
 
-async fn is_answering(model: &dyn Model) -> bool {
+/// Whether the provider fails on the simplest request too.
+async fn probe(model: &dyn Model) -> Result<(), Failure> {
     let messages = [Message::User("Reply with the word OK.".to_owned())];
-    model.stream(Prompt { messages: &messages, tools: &[] }, &|_| {}).await.is_ok()
+    model.stream(Prompt { messages: &messages, tools: &[] }, &|_| {}).await.map(drop)
 }
 
 /// A reply, trying again after failures that tend to pass. `on_retry` hears of each wait.
@@ -152,10 +153,15 @@ pub async fn reply(
             FailureKind::Busy | FailureKind::Broken if tries < MAX_TRIES => failure.retry_after.unwrap_or(backoff),
             FailureKind::Unreachable if tries < 3 => backoff,
             // Taken for an outage, a request that always breaks the server would hold up the whole queue for ever.
-            FailureKind::Broken if tries == MAX_TRIES && is_answering(model).await => Duration::ZERO,
+            FailureKind::Broken if tries == MAX_TRIES && probe(model).await.is_ok() => Duration::ZERO,
             FailureKind::Broken if tries > MAX_TRIES => {
                 let error = failure.error.hint("It answers other requests. Reword the task, or try another `--model`.");
                 return Err(Failure { kind: FailureKind::Rejected, error, ..failure });
+            }
+            // Charged to the Ask, a refusal of every request would leave the whole queue stuck.
+            FailureKind::Rejected if probe(model).await.is_err_and(|it| it.kind == FailureKind::Rejected) => {
+                let error = failure.error.hint("It refuses every request. Check the model and its settings.");
+                return Err(Failure { kind: FailureKind::Setup, error, ..failure });
             }
             _ => return Err(failure),
         };

@@ -1,6 +1,5 @@
 //! Carries out effects, and turns what the forge and the workers say into messages. The loop never waits for it.
 
-use std::collections::HashSet;
 use std::time::Duration;
 
 use tokio::sync::mpsc::{self, UnboundedSender};
@@ -11,7 +10,7 @@ use super::model::{Effect, Msg};
 use crate::error::Result;
 use crate::forge::Client;
 use crate::forge::ops::ChangesSince;
-use crate::protocol::{Event, Level, Slug, Timestamp};
+use crate::protocol::{Event, Level, Repo, Slug, Timestamp};
 use crate::work::{self, Options, Surroundings, Update};
 
 /// A dead worker rings no bell, so the queue is also looked at this often.
@@ -22,13 +21,13 @@ pub struct Backend {
     messages: UnboundedSender<Msg>,
     cancel: CancellationToken,
     tasks: JoinSet<()>,
-    landing: HashSet<Slug>,
+    landing: Vec<Repo>,
 }
 
 impl Backend {
     pub fn start(at: Surroundings, repos: Option<Vec<Slug>>, messages: UnboundedSender<Msg>) -> Self {
         let mut backend =
-            Self { at, messages, cancel: CancellationToken::new(), tasks: JoinSet::new(), landing: HashSet::new() };
+            Self { at, messages, cancel: CancellationToken::new(), tasks: JoinSet::new(), landing: Vec::new() };
         let following = follow(backend.at.client.clone(), repos, backend.messages.clone());
         let cancel = backend.cancel.clone();
         backend.spawn(async move { cancel.run_until_cancelled(following).await?.err().map(Msg::Failed) });
@@ -79,7 +78,8 @@ impl Backend {
                 Some(client.call(read).await.map_or_else(Msg::Failed, |events| Msg::Transcript(lane, events)))
             }),
             Effect::Land(repo) => {
-                if self.landing.insert(repo.slug.clone()) {
+                if self.landing.iter().all(|known| known.slug != repo.slug) {
+                    self.landing.push((*repo).clone());
                     self.start_worker(Options::new(vec![*repo], false), Msg::Lander);
                 }
             }
@@ -89,9 +89,10 @@ impl Backend {
     }
 
     /// Waits for requests under way, and for the workers to save their work and release their claims.
-    pub async fn stop(mut self) {
+    pub async fn stop(mut self) -> Vec<Repo> {
         self.cancel.cancel();
         while self.tasks.join_next().await.is_some() {}
+        self.landing
     }
 }
 

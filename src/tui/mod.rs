@@ -26,7 +26,7 @@ pub use model::Tab;
 pub use theme::Theme;
 
 use crate::error::{Context, Result};
-use crate::protocol::{Slug, Timestamp};
+use crate::protocol::{Repo, Slug, Timestamp};
 use crate::work::{Options, Surroundings};
 use backend::Backend;
 use keys::Motion;
@@ -42,12 +42,15 @@ pub struct App {
     /// All of them, if none.
     pub repos: Option<Vec<Slug>>,
     pub worker: Option<Options>,
+    /// The repos whose merge queue runs from the start. Approving a change starts its repo's.
+    pub landing: Vec<Repo>,
     pub banner: Option<String>,
     pub theme: Theme,
 }
 
-/// Runs until the user quits or `stop`, then waits for the workers to save their work.
-pub async fn run(at: Surroundings, app: App, stop: CancellationToken) -> Result<()> {
+/// Runs until the user quits or `stop`, then waits for the workers to save their work. Returns the repos whose
+/// merge queue it ran.
+pub async fn run(at: Surroundings, app: App, stop: CancellationToken) -> Result<Vec<Repo>> {
     let jobs = app.worker.as_ref().map_or(0, |worker| worker.jobs);
     let shared = Shared {
         board: Default::default(),
@@ -63,9 +66,10 @@ pub async fn run(at: Surroundings, app: App, stop: CancellationToken) -> Result<
     if let Some(options) = app.worker {
         backend.start_worker(options, Msg::Worker);
     }
+    app.landing.into_iter().for_each(|repo| backend.run(Effect::Land(Box::new(repo))));
     let ended = stop.run_until_cancelled(event_loop(model, screen, &mut backend, messages)).await;
-    backend.stop().await;
-    ended.transpose().map(drop).context("use the terminal")
+    let landing = backend.stop().await;
+    ended.transpose().map(|_| landing).context("use the terminal")
 }
 
 async fn event_loop(

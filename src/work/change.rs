@@ -24,6 +24,7 @@ struct Shard {
 enum Problem {
     NoChange,
     Markers(Vec<String>),
+    InSubmodules(Vec<String>),
     /// Prepare or verify.
     Check(Check),
     Hook(Check),
@@ -34,6 +35,10 @@ impl Problem {
         match self {
             Self::NoChange => "No file has been changed, so the task is not done.".to_owned(),
             Self::Markers(files) => format!("Conflict markers are left in {}.", files.join(", ")),
+            Self::InSubmodules(paths) => format!(
+                "Work inside a submodule cannot be part of this repo's change. Undo it in {}.",
+                paths.join(", ")
+            ),
             Self::Check(check) => check.report(),
             Self::Hook(check) => format!("A commit hook refused the change:\n{}", check.output),
         }
@@ -61,8 +66,10 @@ impl Job {
         }
         shard.checkout.mark_unsaved(Pool::rescue_ref(&lane), &shard.base)?;
 
-        let notes = self.notes_for_author(&shard, &lane, &task, &start)?;
-        let result = self.write_and_submit(&shard, &task, &notes).await;
+        let mut notes = self.notes_for_author(&shard, &lane, &task, &start)?;
+        let caution = unmarked_conflicts(&shard, &lane, &start)?;
+        notes.extend(caution.iter().map(|caution| format!("{caution} Decide which is right, and put it in place.")));
+        let result = self.write_and_submit(&shard, &task, &notes, caution).await;
         // If this fails, the checkout stays marked, and its work is rescued before anyone else has it.
         if result.is_ok() || self.save_draft(&shard).await.is_ok() {
             shard.checkout.mark_saved();
@@ -109,7 +116,13 @@ impl Job {
         Ok(notes)
     }
 
-    async fn write_and_submit(&self, shard: &Shard, task: &Task, notes: &[String]) -> Result<(), Stop> {
+    async fn write_and_submit(
+        &self,
+        shard: &Shard,
+        task: &Task,
+        notes: &[String],
+        caution: Option<String>,
+    ) -> Result<(), Stop> {
         let emit = |event| self.emit(event);
         let mut author = Author::new(self, &shard.checkout, task, notes, &emit).await?;
         let (mut round, mut feedback, mut was_idle) = (0, None, false);
@@ -120,7 +133,10 @@ impl Job {
             let said = author.write(feedback.as_deref()).await?;
             let summary = take_subject(&said, &mut message);
             let problem = match self.check_change(shard, &message).await? {
-                Ok(passed) => return Ok(self.submit(passed, summary).await?),
+                Ok(passed) => {
+                    let summary = caution.into_iter().chain([summary]).collect::<Vec<_>>().join("\n\n");
+                    return Ok(self.submit(passed, summary).await?);
+                }
                 Err(problem) => problem,
             };
             let red = if matches!(problem, Problem::Check(_)) {
@@ -156,6 +172,10 @@ impl Job {
     async fn check_change(&self, shard: &Shard, message: &str) -> Result<Result<Passed, Problem>> {
         let Shard { git, checkout, base } = shard;
         let (base_tree, mut tree) = (git.tree_of(base)?, checkout.snapshot()?);
+        let edited = checkout.edited_submodules();
+        if !edited.is_empty() {
+            return Ok(Err(Problem::InSubmodules(edited)));
+        }
         if tree == base_tree {
             return Ok(Err(Problem::NoChange));
         }
@@ -189,6 +209,22 @@ impl Job {
         self.note(Level::Success, format!("submitted {} for review as {}", submitted.head.short(), submitted.review));
         Ok(())
     }
+}
+
+/// A conflict with no markers looks resolved, so the author and then the reviewer are told of it.
+fn unmarked_conflicts(Shard { git, base, .. }: &Shard, lane: &Lane, start: &Merged) -> Result<Option<String>> {
+    let Some(head) = lane.head.as_ref().filter(|_| !start.conflicts.is_empty()) else { return Ok(None) };
+    let marked = git.unresolved_files(git.tree_of(base)?, start.tree)?;
+    let unmarked: Vec<_> = start.conflicts.iter().filter(|path| !marked.contains(path)).cloned().collect();
+    Ok((!unmarked.is_empty()).then(|| {
+        format!(
+            "The merge kept one side of {}, with no markers: such a file is binary, or one side deleted or moved it. \
+             What landed is in commit {}, and the task's own version in {}.",
+            text::some_of(&unmarked),
+            base.short(),
+            head.short(),
+        )
+    }))
 }
 
 /// If an author's last line names the commit's subject, puts that in `message`. Returns the rest of what it said.

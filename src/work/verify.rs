@@ -47,13 +47,18 @@ impl Job {
         tree: ObjectId,
     ) -> Result<Option<Check>> {
         let base_tree = self.git()?.tree_of(base)?;
-        if checkout.prepare_needed(base_tree).is_some() {
-            checkout.fill(base, base_tree)?;
-            if let Err(failed) = self.prepare(checkout, base, base_tree).await? {
-                return Ok(Some(failed));
-            }
+        // First, because filling may find that a submodule has to be fetched.
+        checkout.fill(base, tree)?;
+        if checkout.prepare_needed(base_tree).is_none() {
+            return Ok(None);
         }
-        checkout.fill(base, tree).map(|()| None)
+        if tree != base_tree {
+            checkout.fill(base, base_tree)?;
+        }
+        match self.prepare(checkout, base, base_tree).await? {
+            Ok(_) => checkout.fill(base, tree).map(|()| None),
+            Err(failed) => Ok(Some(failed)),
+        }
     }
 
     pub(super) async fn verify(&self, checkout: &Checkout, tree: ObjectId) -> Result<Option<Check>> {
@@ -91,7 +96,7 @@ impl Job {
 
     pub(super) fn branch_is_red(&self, tip: &CommitId, failure: &Check) -> Stop {
         let reason = format!(
-            "`{}` was already red at {}, without this change. This waits, at no cost, until the branch or the repo's settings change.\n{}",
+            "`{}` was already red at {}, without this change. This waits, at no cost, until the branch or the repo's settings change, or for `zz ask retry`.\n{}",
             self.claim.repo.settings.branch,
             tip.short(),
             failure.report(),

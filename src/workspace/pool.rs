@@ -3,7 +3,6 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
 use super::{Checkout, Shell};
@@ -12,7 +11,7 @@ use crate::error::{Context, Result};
 use crate::git::{Git, Person};
 use crate::protocol::{CommitId, Lane, Repo};
 
-#[derive(Debug, Clone, Copy, strum::Display)]
+#[derive(Debug, Clone, Copy, PartialEq, strum::Display)]
 #[strum(serialize_all = "lowercase")]
 pub enum Purpose {
     Work,
@@ -22,15 +21,9 @@ pub enum Purpose {
 
 pub(super) const UNSAVED: &str = "unsaved.json";
 
-/// Written in a slot for as long as it may hold work that is saved nowhere else.
-#[derive(Serialize, Deserialize)]
-pub(super) struct Unsaved {
-    pub rescue_ref: String,
-    pub base: CommitId,
-}
-
 pub(super) struct Slot {
     pub folder: PathBuf,
+    pub purpose: Purpose,
     _lock: File,
 }
 
@@ -68,11 +61,11 @@ impl Pool {
             number += 1;
             let folder = self.folder.join(format!("{purpose}-{number}"));
             chosen = match chosen {
-                None => self.take(folder, user)?,
+                None => self.take(folder, purpose, user)?,
                 Some(checkout) if !folder.exists() => return Ok(checkout),
                 Some(checkout) => {
                     if folder.join(UNSAVED).exists() {
-                        self.take(folder, user)?;
+                        self.take(folder, purpose, user)?;
                     }
                     Some(checkout)
                 }
@@ -81,7 +74,7 @@ impl Pool {
     }
 
     /// The slot at `folder` with its work rescued, unless it is in use. One that cannot be rescued is left as it is.
-    fn take(&self, folder: PathBuf, user: &Person) -> Result<Option<Checkout>> {
+    fn take(&self, folder: PathBuf, purpose: Purpose, user: &Person) -> Result<Option<Checkout>> {
         let lock = lock_file(&folder)?;
         match lock.try_lock() {
             Err(fs::TryLockError::WouldBlock) => return Ok(None),
@@ -89,7 +82,7 @@ impl Pool {
         }
         let root = folder.join("tree").join(self.repo.slug.name());
         let shell = Shell::new(&root, self.repo.path.as_deref(), self.env.clone(), self.cancel.clone());
-        let slot = Slot { folder, _lock: lock };
+        let slot = Slot { folder, purpose, _lock: lock };
         let checkout = Checkout::new(slot, shell, Git::open(&self.repo.git_dir)?, self.repo.clone(), user.clone());
         Ok(checkout.rescue().is_ok().then_some(checkout))
     }

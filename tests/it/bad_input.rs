@@ -122,3 +122,26 @@ fn a_closed_pipe_is_quiet() {
     let piped = world.try_sh("(zz ask list --json; echo $? >&2) | head -c 1").ok();
     assert_eq!((&*piped.stdout, &*piped.stderr), ("[", "0\n"));
 }
+
+#[test]
+fn wrong_usage_with_json_still_prints_one_value() {
+    let ran = World::empty().zz(&["ask", "list", "--json", "--limit", "many"]);
+    assert_eq!((ran.code, &ran.json()["error"]["kind"]), (Some(2), &json!("usage")));
+    assert_has(&text(&ran.json()["error"]["message"]), "'many'");
+}
+
+#[test]
+fn a_review_of_nothing_is_refused_and_lines_outside_a_list_are_pointed_out() {
+    let world = World::linked(&[]);
+    world.zz(&["ask", "post", "_repo", "--kind", "changeset_review"]).fails("a submitted change");
+    world.zz_with_input(&["repo", "ask", "--from-file", "-"], "Fix a\n- Fix b\n").ok().says("leaves out 1 line");
+}
+
+#[test]
+fn a_clone_that_is_moved_and_renamed_keeps_its_queue() {
+    let world = World::linked(&[]);
+    let id = world.post("A task");
+    let shown = world.sh("cd ..; mv app renamed; mkdir app; cd renamed; zz repo add >/dev/null; zz ask list");
+    assert_has(&shown, &id);
+    assert_eq!(world.json(&["repo", "list"]).as_array().unwrap().len(), 1);
+}

@@ -122,3 +122,15 @@ fn the_log_has_every_ask_and_answer_in_order() {
     world.zz(&["lane", "log", "--out", "../log.txt"]).ok();
     assert_has(&world.read("../log.txt"), "landed on main");
 }
+
+#[test]
+fn the_repos_hooks_run_on_work_from_another_clone() {
+    let world = World::linked(&[]);
+    world.write_script(".git/hooks/pre-commit", "! grep TODO x");
+    world.write_script(".git/hooks/commit-msg", r"printf '\nChange-Id: I1\n' >>$1");
+    let submit = claim(&world, "app");
+    world.try_sh(&format!("zz repo clone app ../copy; cd ../copy; echo TODO >x; git add x; {submit}")).fails("TODO");
+    world.sh(&format!("cd ../copy; echo x >x; git add x; {submit}"));
+    world.approve(&world.the("changeset_review", "open"));
+    assert_has(&world.sh("git log -1"), "Change-Id: I1");
+}

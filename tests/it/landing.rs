@@ -162,3 +162,28 @@ fn changes_to_one_file_that_do_not_conflict_merge_with_no_model() {
     assert_eq!(world.read("z.txt"), "one\ntwo\nthree\nfour\n");
     assert_eq!(world.sh("git for-each-ref refs/zz"), "");
 }
+
+#[test]
+fn a_conflict_that_has_no_markers_is_named_to_the_author_and_the_reviewer() {
+    let world = World::linked(&[]);
+    let (first, second) =
+        (world.propose(r"printf '\0a' >logo; rm b.txt"), world.propose(r"printf '\0b' >logo; echo c >>b.txt"));
+    world.approve(&first.1);
+    world.approve(&second.1).says("conflicts");
+    world.work(&["--exec", "cat >~/prompt"]).ok();
+    let summary = text(&world.ask(&world.the("changeset_review", "open"))["payload"]["summary"]);
+    for told in [world.read("../home/prompt"), summary] {
+        assert_has(&told, "kept one side of b.txt");
+        assert_has(&told, "logo, with no markers");
+    }
+}
+
+#[test]
+fn a_change_that_the_branch_has_already_adds_no_commit() {
+    let world = World::linked(&[]);
+    let (id, review) = world.propose("echo x >x");
+    world.sh("echo x >x; git add x; git commit -qm Mine");
+    world.approve(&review).says("has all of this change already");
+    assert_eq!(world.sh("git log -1 --format=%s"), "Mine");
+    assert_eq!(world.json(&["lane", "show", &id])["status"], "merged");
+}

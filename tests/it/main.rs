@@ -14,6 +14,7 @@ mod edits;
 mod exec;
 mod ladder;
 mod landing;
+mod nested;
 mod order;
 mod project;
 mod projects;

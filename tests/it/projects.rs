@@ -19,7 +19,8 @@ fn verify_and_prepare_are_found_and_printed() {
     let pip = "python3 -m venv .venv && .venv/bin/python -m pip install -q pytest";
     let (editable, requirements) = (format!("{pip} -e '.[test]'"), format!("{pip} -r requirements.txt"));
     let pytest = ".venv/bin/python -m pytest -q";
-    let projects: [(&[(&str, &str)], &str, &str); 10] = [
+    type Files<'a> = &'a [(&'a str, &'a str)];
+    let projects: [(Files, &str, &str); 10] = [
         (&[("Cargo.toml", "[package]")], "cargo test", "cargo fetch"),
         (&[("Cargo.toml", "\u{feff}[workspace]\r\n"), ("Makefile", "test:")], "cargo test --workspace", "cargo fetch"),
         (&[("package.json", npm), ("package-lock.json", "{}")], "npm test", "npm ci"),

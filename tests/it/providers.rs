@@ -192,3 +192,12 @@ fn a_model_that_goes_in_circles_or_on_and_on_is_stopped_for_good() {
         assert_eq!(model.requests().len(), turns);
     }
 }
+
+#[test]
+fn a_provider_that_refuses_everything_stops_the_worker_and_costs_no_attempt() {
+    let world = World::linked(&[]);
+    world.model(|_| Reply::Error(400, "", "Unsupported value: temperature"));
+    let id = world.post("create x");
+    world.work(&[]).fails("Unsupported value").says("refuses every request");
+    assert_eq!((&world.ask(&id)["status"], &world.ask(&id)["attempts"]), (&json!("open"), &json!(0)));
+}

@@ -63,3 +63,28 @@ fn a_pasted_draft_survives_resizing_and_is_sent_whole() {
     app.resize(20, 5).resize(60, 20).press("!").wait_for("한글!").press("\r").wait_for("Posted");
     assert_eq!(world.ask(&world.the("work", "open"))["payload"]["description"], "one\ntwo\n한글!");
 }
+
+#[test]
+fn an_approved_change_lands_although_the_app_is_left_at_once() {
+    let world = World::linked(&[]);
+    let (gate, (id, _)) = (world.gate(), world.propose("echo x >x"));
+    world.zz(&["repo", "set", "--verify", &gate.command()]).ok();
+    let mut app = Terminal::open(&world, &["review"]);
+    app.wait_for("+x").press("a");
+    gate.wait_for(1);
+    app.press("q").wait_for("Landing what you approved");
+    gate.open();
+    assert_eq!(app.finish(), 0);
+    assert_eq!(world.landed(), [id]);
+}
+
+#[test]
+fn opening_review_lands_what_waited_for_the_checkout() {
+    let world = World::linked(&[]);
+    let (id, review) = world.propose("echo x >>a.txt");
+    world.write("a.txt", "mine\n");
+    world.approve(&review).says("`zz review`");
+    world.sh("git stash -q");
+    Terminal::open(&world, &["review"]).wait_for("landed on main");
+    assert_eq!(world.landed(), [id]);
+}

@@ -59,8 +59,10 @@ fn prepare_runs_once_a_checkout_and_what_it_and_verify_make_never_lands() {
 
 #[test]
 fn copied_files_reach_verify_and_never_land() {
-    let world = World::linked(&["--copy", ".env.test", "--verify", "grep -q KEY .env.test"]);
+    let world = World::linked(&["--verify", "grep -q KEY .env.test"]);
+    world.zz(&["repo", "set", "--copy", ".env.test"]).fails("no file");
     world.write(".env.test", "KEY=1\n");
+    world.zz(&["repo", "set", "--copy", ".env.test"]).ok();
     world.approve(&world.propose("echo x >x").1);
     assert_eq!(world.sh("git show --name-only --format="), "x");
     world.zz(&["repo", "set", "--copy", "../secret"]).fails("cannot be copied");
@@ -104,4 +106,28 @@ fn a_verify_that_runs_too_long_is_stopped_with_its_children() {
     assert_eq!(gate.visitors().len(), 1);
     gate.wait_for_visitors_to_end();
     assert!(world.landed().is_empty());
+}
+
+#[test]
+fn what_an_earlier_verify_built_cannot_make_a_change_pass() {
+    let verify = "test ! -e b.txt || cp b.txt built.log; test -e built.log && test -e installed.log";
+    let world = World::linked(&["--prepare", "touch installed.log", "--verify", verify]);
+    let (first, second) = (world.propose("echo x >x"), world.propose("rm b.txt"));
+    world.approve(&first.1);
+    world.approve(&second.1).says("sent back");
+    assert_eq!(world.landed(), [first.0]);
+}
+
+#[test]
+fn a_kill_during_verify_saves_the_authors_files_and_not_verifys() {
+    let world = World::linked(&[]);
+    let gate = world.gate();
+    world.zz(&["repo", "set", "--verify", &format!("touch report.xml; {}", gate.command())]).ok();
+    let id = world.post("echo x >>x");
+    let worker = world.start(&["work", "--exec", World::RUN_TASK]);
+    gate.wait_for(1);
+    drop(worker);
+    gate.open();
+    world.run_tasks().ok().says("lost worker");
+    assert_eq!((world.in_shard(&id, "x"), &world.lane_of(&id)["scope"]), ("x\nx".into(), &json!(["x"])));
 }

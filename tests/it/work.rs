@@ -23,13 +23,13 @@ fn an_ask_becomes_a_reviewed_verified_commit() {
 
     let author = model.conversation();
     assert_eq!(author.body["model"], "big");
-    assert_eq!(author.tools(), ["read", "grep", "glob", "edit", "write", "bash"]);
+    assert_eq!(author.tools(), ["read", "grep", "glob", "ladder_search", "ladder_read", "edit", "write", "bash"]);
     assert_has(author.system(), "Keep it short.");
     let results = author.tool_results();
     assert_eq!(results[..3], ["src/greet.sh", "src/greet.sh:1:echo helo", "echo helo\n"]);
     assert_eq!(results[4], "hello\n[exit status 0]");
     let reviewer = model.requests().pop().unwrap();
-    assert_eq!(reviewer.tools(), ["read", "grep", "glob", "review"]);
+    assert_eq!(reviewer.tools(), ["read", "grep", "glob", "ladder_search", "ladder_read", "review"]);
     assert_has(reviewer.opening(), "-echo helo\n+echo hello");
 
     assert_eq!(world.sh("git log -1 --format=%B"), format!("fix: spell hello\n\nZz-Ask: {id}"));

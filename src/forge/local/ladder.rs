@@ -95,7 +95,7 @@ impl Serve<LadderWriteRung> for Server {
         self.write(|op| {
             op.insert(op.new_ask(&op.repo(&repo)?, LaneId::root(), UPDATE_REQUEST.to_owned().into(), payload))
         })
-        .map(Written::Requested)
+        .map(|ask| Written::Requested(Box::new(ask)))
     }
 }
 

@@ -30,7 +30,7 @@ impl Serve<LandPrepare> for Server {
         let (git, branch) = (Git::open(&repo.git_dir)?, &repo.settings.branch);
         let tip = git.tip(branch)?;
         if let Some(commit) = landed_commit(&git, &tip, &proposal)? {
-            return self.settle(ticket, |op, ask| op.mark_landed(&repo, ask, &commit));
+            return self.settle(ticket, |op, ask| op.mark_landed(&repo, ask, Some(&commit)));
         }
         let merged = git.merge(&proposal.base, &proposal.head, &tip)?;
         if !merged.conflicts.is_empty() {
@@ -41,6 +41,9 @@ impl Serve<LandPrepare> for Server {
                 let attempts = op.attempts_so_far(ask)?.saturating_sub(1);
                 op.send_back(ask, AskKind::ResolveConflict, &reason, attempts).map(drop)
             });
+        }
+        if merged.tree == git.tree_of(&tip)? {
+            return self.settle(ticket, |op, ask| op.mark_landed(&repo, ask, None));
         }
         let author = git.commit_info(&proposal.head)?.author;
         let commit =
@@ -119,14 +122,17 @@ fn wait_for(git: &Git, repo: &Repo, obstacle: Obstacle, scope: &[String]) -> Res
             let files = text::some_of(&paths);
             (
                 format!(
-                    "Your checkout has uncommitted changes in {files}. Commit, stash or discard them, and it can land."
+                    "Your checkout has uncommitted changes in {files}. Commit, stash or discard them, and `zz review` or `zz work` lands it."
                 ),
                 paths,
             )
         }
-        Obstacle::Operation(name) => {
-            (format!("A {name} is under way in your checkout. Finish or abort it, and it can land."), Vec::new())
-        }
+        Obstacle::Operation(name) => (
+            format!(
+                "A {name} is under way in your checkout. Finish or abort it, and `zz review` or `zz work` lands the change."
+            ),
+            Vec::new(),
+        ),
         Obstacle::Refused(said) => (format!("Git would not move the branch. {said}"), scope.to_vec()),
     };
     let paths = Some(paths);
@@ -174,7 +180,7 @@ impl Op<'_> {
                 why: &why,
                 retire: &retire,
             })? {
-                Advanced::Done => return self.mark_landed(repo, ask, commit).map(|()| true),
+                Advanced::Done => return self.mark_landed(repo, ask, Some(commit)).map(|()| true),
                 Advanced::Obstructed(refusal @ Obstacle::Refused(_)) => match pauses.next() {
                     Some(pause) => std::thread::sleep(pause),
                     None => {
@@ -190,14 +196,17 @@ impl Op<'_> {
     pub(super) fn settle_if_landed(&self, repo: &Repo, ask: &mut AskRecord) -> Result<bool> {
         let git = Git::open(&repo.git_dir)?;
         let commit = landed_commit(&git, &git.tip(&repo.settings.branch)?, &ask.payload_as()?)?;
-        commit.map_or(Ok(false), |commit| self.mark_landed(repo, ask, &commit).map(|()| true))
+        commit.map_or(Ok(false), |commit| self.mark_landed(repo, ask, Some(&commit)).map(|()| true))
     }
 
-    fn mark_landed(&self, repo: &Repo, ask: &mut AskRecord, commit: &CommitId) -> Result<()> {
-        let reason = format!("landed on {} as {}", repo.settings.branch, commit.short());
+    /// There is no `commit` when someone else has made the same change.
+    fn mark_landed(&self, repo: &Repo, ask: &mut AskRecord, commit: Option<&CommitId>) -> Result<()> {
+        let reason = match commit {
+            Some(commit) => format!("landed on {} as {}", repo.settings.branch, commit.short()),
+            None => format!("{} has all of this change already", repo.settings.branch),
+        };
         self.answer(ask, Verdict::Grant, json!({ "reason": reason, "commit": commit }))?;
-        let lane =
-            Lane { status: LaneStatus::Merged, landed: Some(commit.clone()), ..self.lane(&repo.slug, &ask.lane)? };
+        let lane = Lane { status: LaneStatus::Merged, landed: commit.cloned(), ..self.lane(&repo.slug, &ask.lane)? };
         self.end_task(ask, lane, Outcome::Done)
     }
 

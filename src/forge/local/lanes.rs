@@ -63,7 +63,12 @@ impl Op<'_> {
 
 impl Serve<LaneGet> for Server {
     fn serve(&self, request: LaneGet) -> Result<Lane> {
-        self.read(|op| op.lane(&op.repo(&request.repo)?.slug, &request.lane))
+        self.read(|op| {
+            let repo = op.repo(&request.repo)?.slug;
+            // People know a task by its Ask's id.
+            let of_task = || op.work_lane(&op.ask(&repo, &request.lane).ok()?.ask).ok()?;
+            op.lane(&repo, &request.lane).or_else(|error| of_task().ok_or(error))
+        })
     }
 }
 

@@ -44,7 +44,7 @@ impl LocalForge {
 impl Forge for LocalForge {
     async fn call(&self, caller: &Caller, request: Request) -> Result<Response> {
         let server = Server { shared: self.0.clone(), caller: caller.clone() };
-        if matches!(&request, Request::AskClaimNext(_))
+        if matches!(&request, Request::AskClaimNext(_) | Request::OnboardClaim(_))
             || matches!(&request, Request::AskClaim(claim) if claim.lease_ms.is_some())
         {
             // Listening is also how other processes tell that a lease's holder is alive.

@@ -12,6 +12,9 @@ use crate::ladder::Refresh;
 use crate::protocol::{FileDiff, LaneId, Repo, ReviewPolicy, Role, Settings, SettingsPatch, Slug, short_id};
 use crate::{text, workspace};
 
+/// In a linked clone's git folder. It holds the slug, by which the clone is known after a move.
+const MARKER: &str = "zz-repo";
+
 impl Serve<RepoCreate> for Server {
     fn serve(&self, request: RepoCreate) -> Result<Repo> {
         let owner = request.owner.unwrap_or_else(|| self.caller.agent.clone());
@@ -53,11 +56,14 @@ impl Serve<RepoAdd> for Server {
                 .hint("Convert it with `git refs migrate --ref-format=files`."));
         }
         let uncommitted_files = path.as_ref().map_or(0, |_| git.uncommitted_files());
+        let marker = git_dir.join(MARKER);
+        let known_as = std::fs::read_to_string(&marker).unwrap_or_default();
         let linked = self.write(|op| {
             let owner = op.caller.agent.clone();
             let slug = || Slug::new(&owner, &request.name.clone().unwrap_or_else(|| name_of_folder(&place)));
             let has_moved_here = |repo: &Repo| {
-                repo.path.is_some() && !repo.git_dir.exists() && slug().is_ok_and(|slug| slug == repo.slug)
+                let is_named_so = slug().is_ok_and(|slug| slug == repo.slug);
+                repo.path.is_some() && !repo.git_dir.exists() && (is_named_so || *repo.slug == known_as)
             };
             let repos = op.tx.repos()?;
             let linked = repos.iter().find(|repo| repo.git_dir == git_dir);
@@ -83,6 +89,7 @@ impl Serve<RepoAdd> for Server {
                 op.register(Repo { slug, owner, git_dir, path, upstream: None, settings, created_at: op.now })?;
             Ok(Linked { repo, detected, uncommitted_files })
         })?;
+        std::fs::write(&marker, &*linked.repo.slug).context(format_args!("write {}", marker.display()))?;
         Ok(Linked { repo: self.with_ladder(linked.repo)?, ..linked })
     }
 }
@@ -140,6 +147,14 @@ fn checked_out_branch(git: &Git, place: &Path) -> Result<String> {
     })
 }
 
+fn check_copies(repo: &Repo) -> Result<()> {
+    let is_there = |path: &&String| repo.path.as_ref().is_some_and(|clone| clone.join(path).is_file());
+    repo.settings.copy.iter().find(|path| !is_there(path)).map_or(Ok(()), |path| {
+        Err(Error::invalid(format!("`{path}` cannot be copied into checkouts: it is no file in a linked clone."))
+            .hint("Create it first. For a folder, list its files, or have `--prepare` make it."))
+    })
+}
+
 fn name_of_folder(place: &Path) -> String {
     let name = place.file_name().map(PathBuf::from).unwrap_or_default().display().to_string();
     let name = name.trim_end_matches(".git").replace(|c| !Slug::allows(c), "-");
@@ -155,6 +170,7 @@ impl Op<'_> {
     }
 
     fn register(&self, repo: Repo) -> Result<Repo> {
+        check_copies(&repo)?;
         self.tx.save_repo(&repo)?;
         let objective = format!("Everything asked of {}", repo.slug.name());
         self.tx.save_lane(&self.new_lane(&repo, LaneId::root(), LaneId::root().to_string(), objective))?;
@@ -172,7 +188,11 @@ impl Op<'_> {
         if let Some(branch) = &patch.branch {
             Git::open(&repo.git_dir)?.tip(branch)?;
         }
+        let sets_copies = patch.copy.is_some();
         let repo = Repo { settings: repo.settings.patched(patch)?, ..repo };
+        if sets_copies {
+            check_copies(&repo)?;
+        }
         self.tx.save_repo(&repo)?;
         Ok(repo)
     }

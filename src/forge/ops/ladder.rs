@@ -49,7 +49,7 @@ pub struct LadderWriteRung {
 pub enum Written {
     Rung(Rung),
     /// A Contributor's words wait for a coordinator to grant this Ask.
-    Requested(Ask),
+    Requested(Box<Ask>),
 }
 
 /// Writes releases, contributors and threads from outside the repo, and a model's summaries, in one step.

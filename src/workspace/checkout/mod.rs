@@ -1,22 +1,29 @@
 //! One checkout: filling it, running the repo's commands in it, and taking its files back as a commit.
 
+mod nested;
+mod rescue;
+
 use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 use gix::ObjectId;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::detect::is_prepare_input;
-use super::pool::{Slot, UNSAVED, Unsaved};
+use super::pool::{Purpose, Slot};
 use super::{Run, Shell};
 use crate::error::{Context, Error, Result};
-use crate::git::{Git, GitCommand, Person};
+use crate::git::{Change, EntryKind, Git, GitCommand, Person};
 use crate::protocol::{Check, CommitId, Repo};
+use rescue::UNDER_CHECK;
 
 /// Never part of a change, even where the repo forgets to ignore them.
 const ALWAYS_EXCLUDED: &str = "/.zz/\n/.venv/\n__pycache__/\n.pytest_cache/\n*.egg-info/\n/node_modules/\n";
+
+const PREPARED: &str = "prepared.json";
 
 /// The last run of `prepare` that succeeded in a slot.
 #[derive(Default, Serialize, Deserialize)]
@@ -61,7 +68,7 @@ impl Checkout {
         GitCommand::new(self.root(), args).env("GIT_DIR", self.root().join(".git")).env("GIT_WORK_TREE", self.root())
     }
 
-    /// Puts `HEAD` at `base`, and the files at `tree`. Ignored files stay.
+    /// Puts `HEAD` at `base`, and the files at `tree`. Ignored files stay, except in a checkout for verify.
     pub fn fill(&self, base: &CommitId, tree: ObjectId) -> Result<()> {
         let fill = || {
             self.seed(base)?;
@@ -69,30 +76,39 @@ impl Checkout {
         };
         fill().or_else(|_| {
             // Its index or objects are damaged. Nothing unsaved is here, so start it afresh.
-            let _ = fs::remove_file(self.in_slot("prepared.json"));
+            self.remove_record(PREPARED);
             fs::remove_dir_all(self.root()).context(format_args!("clear {}", self.root().display()))?;
             fill()
         })?;
         self.copy_ignored_files()
     }
 
+    /// Patterns for what a checkout keeps from one use to the next, and never commits.
+    fn kept(&self, tree: ObjectId) -> Result<Vec<String>> {
+        let literal = |path: &String| {
+            let escaped = path.chars().flat_map(|c| "*?[\\ ".contains(c).then_some('\\').into_iter().chain([c]));
+            format!("/{}", escaped.collect::<String>())
+        };
+        // Cargo never uses what an earlier version left there.
+        let target = self.git.entry(tree, b"Cargo.toml")?.map(|_| "/target/".to_owned());
+        Ok(self.repo.settings.copy.iter().chain(&self.prepared().outputs).map(literal).chain(target).collect())
+    }
+
     fn seed(&self, base: &CommitId) -> Result<()> {
-        let mut excludes = ALWAYS_EXCLUDED.to_owned();
-        if self.git.file(self.git.tree_of(base)?, "Cargo.toml")?.is_some() {
-            excludes.push_str("/target/\n");
-        }
-        for path in self.repo.settings.copy.iter().chain(&self.prepared().outputs) {
-            let literal: String =
-                path.chars().flat_map(|c| "*?[\\ ".contains(c).then_some('\\').into_iter().chain([c])).collect();
-            excludes.push_str(&format!("/{literal}\n"));
-        }
+        let excludes = format!("{ALWAYS_EXCLUDED}{}\n", self.kept(self.git.tree_of(base)?)?.join("\n"));
         self.git.seed(&self.root().join(".git"), base, &self.user, &excludes)
     }
 
     /// Undoes whatever has been done to the files since they were `tree`.
     fn restore(&self, tree: ObjectId) -> Result<()> {
         self.git(&["read-tree", "--reset", "-u", "--no-recurse-submodules", &tree.to_string()]).run()?;
-        self.git(&["clean", "-ffdq"]).run().map(drop)
+        let mut clean = self.git(&["clean", "-ffdq"]);
+        if self.slot.purpose == Purpose::Verify {
+            // What an earlier verify built could stand in for a source that the change breaks.
+            clean = self.kept(tree)?.iter().fold(clean.arg("-x"), |clean, kept| clean.arg("--exclude").arg(kept));
+        }
+        clean.run()?;
+        self.restore_submodules().map(|()| self.remove_record(UNDER_CHECK))
     }
 
     fn copy_ignored_files(&self) -> Result<()> {
@@ -110,10 +126,12 @@ impl Checkout {
     }
 
     fn prepared(&self) -> Prepared {
-        fs::read(self.in_slot("prepared.json"))
-            .ok()
-            .and_then(|bytes| serde_json::from_slice(&bytes).ok())
-            .unwrap_or_default()
+        self.read_record(PREPARED).ok().flatten().unwrap_or_default()
+    }
+
+    /// `prepare` is to run again. What it made stays out of changes meanwhile.
+    fn forget_prepared(&self) -> Result<()> {
+        self.write_record(PREPARED, &Prepared { outputs: self.prepared().outputs, ..Prepared::default() })
     }
 
     /// The repo's `prepare` command, if it has not run here with the manifests of `tree`.
@@ -121,9 +139,10 @@ impl Checkout {
         let command = self.repo.settings.prepare.as_deref()?;
         let last = self.prepared();
         let changes = ObjectId::from_hex(last.tree.as_bytes()).ok().and_then(|last| self.git.changes(last, tree).ok());
-        let is_current = last.command == command
-            && changes
-                .is_some_and(|changes| !changes.iter().any(|change| is_prepare_input(&change.path.to_str_lossy())));
+        let matters = |change: &Change| {
+            is_prepare_input(&change.path.to_str_lossy()) || change.new.is_some_and(|new| new.kind == EntryKind::Commit)
+        };
+        let is_current = last.command == command && changes.is_some_and(|changes| !changes.iter().any(matters));
         (!is_current).then_some(command)
     }
 
@@ -131,30 +150,38 @@ impl Checkout {
     /// Returns the result, and `tree` with its edits to tracked files, such as a lock file.
     pub async fn prepare(&self, command: &str, base: &CommitId, tree: ObjectId) -> Result<(Check, ObjectId)> {
         let mut outputs = self.prepared().outputs;
-        let _ = fs::remove_file(self.in_slot("prepared.json"));
-        let check = self.run(command).await?;
+        self.forget_prepared()?;
+        let check = self.run(command, tree).await?;
         if !check.passed {
             self.restore(tree)?;
             return Ok((check, tree));
         }
-        let untracked = self.git(&["ls-files", "--others", "--directory", "--exclude-standard", "-z"]).run()?;
+        let mut list = self.git(&["ls-files", "--others", "--directory", "-z"]);
+        match self.slot.purpose {
+            Purpose::Work => list = list.arg("--exclude-standard"),
+            // There, the list has the earlier outputs too.
+            Purpose::Verify => outputs.clear(),
+        }
+        let untracked = list.run()?;
         outputs.extend(
             untracked.split_str("\0").filter(|path| !path.is_empty()).map(|path| path.to_str_lossy().into_owned()),
         );
         let prepared = Prepared { command: command.to_owned(), tree: tree.to_string(), outputs };
-        self.write_record("prepared.json", &prepared)?;
+        self.write_record(PREPARED, &prepared)?;
         self.seed(base)?;
+        self.remove_record(UNDER_CHECK);
         Ok((check, self.snapshot()?))
     }
 
     /// Runs `command` on the files of `tree`, then removes what it left that git would see.
     pub async fn verify(&self, command: &str, tree: ObjectId) -> Result<Check> {
-        let check = self.run(command).await;
+        let check = self.run(command, tree).await;
         self.restore(tree)?;
         check
     }
 
-    async fn run(&self, command: &str) -> Result<Check> {
+    async fn run(&self, command: &str, tree: ObjectId) -> Result<Check> {
+        self.write_record(UNDER_CHECK, &tree.to_string())?;
         let finished = self.shell.run(Run::new(command, self.repo.settings.timeout())).await?;
         Ok(finished.into_check(command))
     }
@@ -163,6 +190,7 @@ impl Checkout {
     pub fn snapshot(&self) -> Result<ObjectId> {
         // Only this process works here, so a lock was left by a command that has been killed.
         let _ = fs::remove_file(self.root().join(".git/index.lock"));
+        self.flatten_stray_repos()?;
         self.git(&["add", "--all"]).run()?;
         let tree = self.git(&["write-tree"]).object_id()?;
         self.git.import_tree(&Git::open(&self.root().join(".git"))?, tree)?;
@@ -187,33 +215,13 @@ impl Checkout {
         Ok(Ok(self.git.commit(made.tree, Some(base), &self.user, &made.message)?))
     }
 
-    /// The files as they are now, as a commit on `base` that no hook has seen. Nothing, if they are `base`'s.
-    pub fn draft(&self, base: &CommitId) -> Result<Option<CommitId>> {
-        self.seed(base)?;
-        let tree = self.snapshot()?;
-        let differs = tree != self.git.tree_of(base)?;
-        differs.then(|| self.git.commit(tree, Some(base), &self.user, "Work in progress\n")).transpose()
+    fn read_record<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
+        let record = fs::read(self.in_slot(name)).ok();
+        record.map(|bytes| serde_json::from_slice(&bytes).context("read a checkout's record")).transpose()
     }
 
-    /// From now on, if this process dies, the files here are saved under `rescue_ref` before the slot is used again.
-    pub fn mark_unsaved(&self, rescue_ref: String, base: &CommitId) -> Result<()> {
-        self.write_record(UNSAVED, &Unsaved { rescue_ref, base: base.clone() })
-    }
-
-    pub fn mark_saved(&self) {
-        let _ = fs::remove_file(self.in_slot(UNSAVED));
-    }
-
-    pub(super) fn rescue(&self) -> Result<()> {
-        let Ok(record) = fs::read(self.in_slot(UNSAVED)) else { return Ok(()) };
-        let unsaved: Unsaved = serde_json::from_slice(&record).context("read a checkout's record")?;
-        if self.root().exists()
-            && let Some(commit) = self.draft(&unsaved.base)?
-        {
-            self.git.set_ref(&unsaved.rescue_ref, &commit)?;
-        }
-        self.mark_saved();
-        Ok(())
+    fn remove_record(&self, name: &str) {
+        let _ = fs::remove_file(self.in_slot(name));
     }
 
     fn write_record(&self, name: &str, record: &impl Serialize) -> Result<()> {
