@@ -51,11 +51,15 @@ class World:
     def __init__(self, zz: Path, source: Path, folder: Path) -> None:
         self.binary, self.folder, self.clone = str(zz), folder, folder / "repo"
         self.env = {"PATH": os.environ["PATH"], "HOME": str(folder), "ZZ_HOME": str(folder / "zz")}
-        (folder / ".gitconfig").write_text("[user]\nname = Bench\nemail = bench@example.com\n")
+        (folder / ".gitconfig").write_text("[user]\nname = Bench\nemail = bench@example.com\n[gc]\nauto = 0\n")
         os.chdir(folder)
         subprocess.run(["git", "clone", "--quiet", source, self.clone], env=self.env, check=True)
         os.chdir(self.clone)
+        self.own_packs = self.packs()
         self.zz("repo", "add", "--verify", "", "--prepare", "", "--hooks", "false")
+
+    def packs(self) -> set[Path]:
+        return set((self.clone / ".git/objects/pack").iterdir())
 
     def zz(self, *args: str, stdin: str = "") -> Any:
         command = [self.binary, *args[:2], "--json", *args[2:]]

@@ -31,8 +31,8 @@ def cold_build(world: World) -> Command:
     """Removes the notes, their objects and the index first."""
     for ref in world.git("for-each-ref", "--format=%(refname)", "refs/notes/zz").split():
         world.git("update-ref", "-d", ref)
-    world.git("repack", "-adq")
-    world.git("prune")
+    for pack in world.packs() - world.own_packs:
+        pack.unlink()
     shutil.rmtree(world.folder / "zz/cache", ignore_errors=True)
     return build(world)
 
@@ -82,7 +82,10 @@ def multiply(world: World) -> None:
             target = world.clone / f"copy{copy}" / path
             target.parent.mkdir(parents=True, exist_ok=True)
             target.write_bytes(Path(path).read_bytes() + b"\n" * copy)
-    world.git("add", "--force", *(f"copy{copy}" for copy in range(1, SCALE)))
+    earlier = world.packs()
+    # The threshold has git pack them, as a clone would.
+    world.git("-c", "core.bigFileThreshold=1", "add", "--force", *(f"copy{copy}" for copy in range(1, SCALE)))
+    world.own_packs |= world.packs() - earlier
     world.git("commit", "--quiet", "--message=Multiply the files")
 
 
@@ -90,8 +93,14 @@ def measure(world: World) -> None:
     if aider := find_peer("aider"):
         beside_aider(world, aider)
     reads(world, "")
-    [small] = world.side_by_side(3, lambda _: cold_build(world))
+    before = world.git("rev-parse", "HEAD").strip()
     multiply(world)
-    [large] = world.side_by_side(3, lambda _: cold_build(world))
+    after = world.git("rev-parse", "HEAD").strip()
+
+    def cold_at(commit: str) -> Command:
+        world.git("update-ref", "HEAD", commit)
+        return cold_build(world)
+
+    small, large = world.side_by_side(BUILDS, lambda _: cold_at(before), lambda _: cold_at(after))
     compare(f"Build the Ladder, cold, with {SCALE}× the files", large, "the repo itself", small, SCALE)
     reads(world, f", with {SCALE}× the files")

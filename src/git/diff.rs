@@ -95,7 +95,12 @@ impl Git {
         }
         let doing = "compare two trees";
         let (old, new) = (self.repo.find_tree(old).context(doing)?, self.repo.find_tree(new).context(doing)?);
-        let options = gix::diff::Options::default().with_rewrites(Some(Default::default()));
+        let mut rewrites = gix::diff::Rewrites::default();
+        let is_unfetched = |version: Version| version.is_plain_file() && matches!(self.size_of(version.id), Ok(None));
+        if plain.iter().flat_map(|change| change.old.or(change.new)).any(is_unfetched) {
+            rewrites.percentage = None;
+        }
+        let options = gix::diff::Options::default().with_rewrites(Some(rewrites));
         let changes = self.repo.diff_tree_to_tree(&old, &new, options).context(doing)?.into_iter().map(Change::from);
         let mut files: Vec<_> = changes.filter(Change::is_of_a_file).collect();
         files.sort_by(|a, b| a.path.cmp(&b.path));
@@ -128,17 +133,19 @@ impl Git {
                 file.notes.push(format!("binary, {} → {} bytes", old.len(), new.len()));
             }
             (Some(old), Some(new)) => write_hunks(&mut file, &old, &new),
-            _ => file.notes.push("too large to show".to_owned()),
+            _ => file.notes.push("too large to show, or not fetched".to_owned()),
         }
         Ok(file)
     }
 
-    /// What to diff for `version`, unless it is too large.
+    /// What to diff for `version`, unless it is too large or a partial clone lacks it.
     pub(super) fn content(&self, version: Option<Version>) -> Result<Option<Vec<u8>>> {
         match version {
             None => Ok(Some(Vec::new())),
             Some(Version { kind: EntryKind::Commit, id }) => Ok(Some(format!("commit {id}\n").into_bytes())),
-            Some(Version { id, .. }) => (self.size_of(id)? <= MAX_DIFFED_BYTES).then(|| self.blob(id)).transpose(),
+            Some(Version { id, .. }) => {
+                self.size_of(id)?.filter(|size| *size <= MAX_DIFFED_BYTES).map(|_| self.blob(id)).transpose()
+            }
         }
     }
 }

@@ -69,7 +69,8 @@ impl Git {
         Ok(self.repo.find_blob(id).context("read a file from git")?.take_data())
     }
 
-    pub fn size_of(&self, id: ObjectId) -> Result<u64> {
-        Ok(self.repo.find_header(id).context("read a file from git")?.size())
+    /// Nothing, for a file that a partial clone has not fetched.
+    pub fn size_of(&self, id: ObjectId) -> Result<Option<u64>> {
+        Ok(self.repo.try_find_header(id).context("read a file from git")?.map(|header| header.size()))
     }
 }

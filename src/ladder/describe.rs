@@ -37,6 +37,7 @@ fn marked(path: &str, mark: Mark) -> Rung {
         Mark::Huge => "Too large to parse.",
         Mark::Symlink => "A symbolic link.",
         Mark::Submodule => "A submodule.",
+        Mark::Unfetched => "This clone has not fetched it.",
     };
     Rung { mark: Some(mark), ..Rung::new(path, RungKind::File, summary) }
 }

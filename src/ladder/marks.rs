@@ -93,8 +93,10 @@ pub fn readable(git: &Git, path: &str, version: Version) -> Result<Result<String
     if let Some(mark) = mark {
         return Ok(Err(mark));
     }
-    if git.size_of(version.id)? > MAX_PARSED_BYTES {
-        return Ok(Err(Mark::Huge));
+    match git.size_of(version.id)? {
+        None => return Ok(Err(Mark::Unfetched)),
+        Some(size) if size > MAX_PARSED_BYTES => return Ok(Err(Mark::Huge)),
+        Some(_) => {}
     }
     let bytes = git.blob(version.id)?;
     let (content, ..) = encoding_rs::UTF_8.decode(&bytes);

@@ -47,7 +47,7 @@ impl Ladder<'_> {
                     to_visit.extend(entries.iter().rev().map(|(name, version)| (join(&path, name), *version)));
                     entries.len() * SUMMARY_BYTES
                 }
-                None => self.git.size_of(version.id)? as usize,
+                None => self.git.size_of(version.id)?.unwrap_or(0) as usize,
             };
             if bytes > 0 && (all || rung.by == Writer::Parser || (rung.by == Writer::Model && rung.outdated)) {
                 let subject = Subject { path: rung.path, kind: rung.kind, commit: self.tip.clone() };

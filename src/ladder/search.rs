@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::Ladder;
-use super::terms::{self, Term, tune, weight_in};
+use super::terms::{self, Term, Terms, weight_in};
 use crate::error::Result;
 use crate::protocol::{Hit, Rung, RungKind};
 use crate::store::{Access, Doc};
@@ -14,6 +14,10 @@ use crate::store::{Access, Doc};
 /// Of a long task, only the start is searched for.
 const MAX_QUERY_TERMS: usize = 400;
 const PARTS_PER_HIT: usize = 3;
+const FIRST_LINE_STRESS: f64 = 3.0;
+const DEFINITION_STRESS: f64 = 3.0;
+/// A commit this many back counts half as much as the latest.
+const HALF_WEIGHT_AGE: f64 = 20.0;
 
 /// Each term, with how much the query stresses it.
 type Query = Vec<(Term, f64)>;
@@ -24,10 +28,10 @@ fn parse(text: &str) -> Query {
     let text = &text[..text.floor_char_boundary(MAX_QUERY_TERMS * 20)];
     terms::of_text(text).into_iter().take(MAX_QUERY_TERMS).for_each(|term| *stress.entry(term).or_default() += 1.0);
     let weigh = |(term, count): (Term, f64)| {
-        (term, count.powf(tune(12, 0.5)) * if first_line.contains(&term) { tune(13, 2.0) } else { 1.0 })
+        (term, count.sqrt() * if first_line.contains(&term) { FIRST_LINE_STRESS } else { 1.0 })
     };
     let definitions = BTreeSet::from_iter(terms::definitions_in(text).take(MAX_QUERY_TERMS));
-    stress.into_iter().map(weigh).chain(definitions.into_iter().map(|term| (term, tune(23, 2.0)))).collect()
+    stress.into_iter().map(weigh).chain(definitions.into_iter().map(|term| (term, DEFINITION_STRESS))).collect()
 }
 
 /// The things that have any of a query's terms.
@@ -53,9 +57,7 @@ impl<T> Matches<T> {
 
     /// The query with each term's stress multiplied by its rarity.
     fn weighed(&self, query: &Query) -> Query {
-        let rarity = |having: usize| {
-            (1.0 + ((self.total - having) as f64 + 0.5) / (having as f64 + 0.5)).ln().powf(tune(14, 1.0))
-        };
+        let rarity = |having: usize| (1.0 + ((self.total - having) as f64 + 0.5) / (having as f64 + 0.5)).ln();
         query.iter().zip(&self.having).map(|((term, stress), having)| (*term, stress * rarity(*having))).collect()
     }
 
@@ -71,10 +73,17 @@ impl<T> Matches<T> {
 }
 
 /// What recent commits say of a file.
-#[derive(Default, Clone, Copy)]
+#[derive(Default)]
 struct History {
     activity: f64,
     likeness: f64,
+}
+
+impl History {
+    fn boost(&self) -> f64 {
+        let saturated = |amount: f64| amount / (amount + 0.5);
+        1.0 + 0.5 * saturated(self.activity) + saturated(self.likeness)
+    }
 }
 
 impl Ladder<'_> {
@@ -85,11 +94,11 @@ impl Ladder<'_> {
         let likeness: HashMap<_, _> = matches.scored(query).into_iter().collect();
         let mut files = HashMap::<_, History>::new();
         for (age, commit) in recent.into_iter().enumerate() {
-            let share = (commit.paths.len() as f64).powf(-tune(15, 0.5));
+            let share = 1.0 / (commit.paths.len() as f64).sqrt();
             for path in commit.paths {
                 let file = files.entry(path).or_default();
-                file.activity += share / (1.0 + age as f64 / tune(16, 20.0));
-                file.likeness += share * likeness.get(&age).unwrap_or(&0.0).powf(tune(17, 3.0));
+                file.activity += share / (1.0 + age as f64 / HALF_WEIGHT_AGE);
+                file.likeness += share * likeness.get(&age).unwrap_or(&0.0).powi(3);
             }
         }
         Ok(files)
@@ -105,21 +114,19 @@ pub fn search(ladders: &[Ladder<'_>], text: &str, kinds: &[RungKind], limit: usi
     }
     let histories = ladders.iter().map(|ladder| ladder.history(&query)).collect::<Result<Vec<_>>>()?;
     let rank = |((number, doc), score): ((usize, Doc), f64)| {
-        let History { activity, likeness } = histories[number].get(&doc.path).copied().unwrap_or_default();
-        let lately = tune(18, 0.5) * activity / (activity + tune(19, 0.5))
-            + tune(20, 0.5) * likeness / (likeness + tune(21, 0.5));
-        (number, doc, score * (1.0 + lately) + tune(22, 0.0) * lately)
+        let boost = histories[number].get(&doc.path).map_or(1.0, History::boost);
+        (number, doc, score * boost)
     };
     let weighed = matches.weighed(&query);
     let mut ranked: Vec<_> = matches.scored(&query).into_iter().map(rank).collect();
     ranked.retain(|(_, doc, _)| kinds.is_empty() || kinds.contains(&doc.kind));
     ranked.sort_by(|a, b| b.2.total_cmp(&a.2).then_with(|| a.1.path.cmp(&b.1.path)));
 
-    let (mut hits, named) = (Vec::new(), terms::definition(text));
+    let (mut hits, named, mut terms) = (Vec::new(), terms::definition(text), Terms::default());
     for (number, doc, score) in ranked.into_iter().take(limit) {
         let ladder = &ladders[number];
         hits.extend(ladder.indexed(&doc)?.map(|rung| Hit {
-            rung: narrowed(rung, &weighed, named),
+            rung: narrowed(rung, &weighed, named, &mut terms),
             repo: ladder.repo.slug.clone(),
             score,
         }));
@@ -128,18 +135,16 @@ pub fn search(ladders: &[Ladder<'_>], text: &str, kinds: &[RungKind], limit: usi
 }
 
 /// The part of `rung` that has the `named` definition, or else `rung` with only the parts that match best.
-fn narrowed(mut rung: Rung, query: &Query, named: Term) -> Rung {
-    let score =
-        |terms: &[Term]| query.iter().filter(|(term, _)| terms.contains(term)).map(|(_, weight)| weight).sum::<f64>();
+fn narrowed(mut rung: Rung, query: &Query, named: Term, terms: &mut Terms) -> Rung {
     let mut parts = Vec::new();
     for part in std::mem::take(&mut rung.children) {
-        let name = terms::of_text(part.name.as_deref().unwrap_or(&part.path));
-        let is_named =
-            [part.own_name(), part.name.as_deref().unwrap_or_default()].map(terms::definition).contains(&named);
-        if is_named && part.kind == RungKind::Function {
+        let name = part.name.as_deref().unwrap_or(&part.path);
+        let name_fit = terms.overlap(name, query);
+        let is_named = || [part.own_name(), name].map(terms::definition).contains(&named);
+        if name_fit > 0.0 && part.kind == RungKind::Function && is_named() {
             return part;
         }
-        let fit = 2.0 * score(&name) + score(&terms::of_text(&part.summary));
+        let fit = 2.0 * name_fit + terms.overlap(&part.summary, query);
         parts.extend((fit > 0.0).then_some((fit, Rung { children: Vec::new(), ..part })));
     }
     parts.sort_by(|a, b| b.0.total_cmp(&a.0));

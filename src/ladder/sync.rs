@@ -14,7 +14,7 @@ use super::terms::Terms;
 use super::{Ladder, Refresh, State};
 use crate::error::Result;
 use crate::git::{Git, Version};
-use crate::protocol::{CommitId, Rung};
+use crate::protocol::{CommitId, Mark, Rung};
 use crate::store::{Access, Doc, IndexTx};
 
 /// Fewer paths than this are not worth another thread.
@@ -175,7 +175,9 @@ impl Visit {
     fn run(&self, git: &Git, shelves: &Shelves, terms: &mut Terms) -> Result<Visited> {
         let (object, content) = (self.version.id, content_of(git, &self.path, self.version)?);
         let stored = shelves.rung(git, Shelf::Code, object, &rung_path(&self.path))?;
-        let mut rung = stored.clone().map_or_else(|| describe(git, &self.path, self.version, &content), Ok)?;
+        let usable = stored.clone().filter(|stored| stored.mark != Some(Mark::Unfetched));
+        let mut rung = usable.map_or_else(|| describe(git, &self.path, self.version, &content), Ok)?;
+        stored.iter().for_each(|stored| carry(&mut rung, object, stored));
         if let Some((path, id)) = &self.earlier
             && let Some(earlier) = shelves.rung(git, Shelf::Code, *id, &rung_path(path))?
         {

@@ -18,12 +18,6 @@ const FILLER: &str = "a an and are as at be but by can do does for from has have
                       than that the their them then there these they this to was we were what when where which while why \
                       will with would you";
 
-pub fn tune(at: usize, default: f64) -> f64 {
-    static ALL: std::sync::LazyLock<Vec<Option<f64>>> =
-        std::sync::LazyLock::new(|| (0..40).map(|at| std::env::var(format!("T{at}")).ok()?.parse().ok()).collect());
-    ALL[at].unwrap_or(default)
-}
-
 /// Where in a rung a word is.
 #[derive(Clone, Copy)]
 enum Field {
@@ -37,15 +31,8 @@ enum Field {
 
 /// For each field: the most that it adds to a weight, and how many occurrences give half of that in a short field.
 /// A field of the third figure's length needs twice as many.
-fn fields() -> [(f64, f64, f64); 5] {
-    [
-        (tune(1, 0.8), tune(2, 0.3), tune(3, 4.0)),
-        (tune(4, 0.3), 0.3, 8.0),
-        (tune(5, 0.5), tune(6, 0.5), tune(7, 100.0)),
-        (tune(8, 0.3), 0.5, tune(9, 200.0)),
-        (1.0, tune(10, 1.0), tune(11, 1500.0)),
-    ]
-}
+const FIELDS: [(f64, f64, f64); 5] =
+    [(1.2, 0.3, 4.0), (0.3, 0.3, 8.0), (0.6, 0.5, 100.0), (0.2, 0.5, 200.0), (1.0, 1.6, 1200.0)];
 
 /// Makes term vectors, remembering the words that it has split.
 #[derive(Default)]
@@ -147,14 +134,26 @@ impl Terms {
         rung.children.iter().for_each(|part| self.add_prose(part));
     }
 
+    /// Where in the pool the terms of `word` are.
+    fn learn(&mut self, word: &str) -> Range<usize> {
+        self.known.get(word).cloned().unwrap_or_else(|| {
+            let start = self.pool.len();
+            self.pool.extend(terms_of(word));
+            self.known.insert(word.into(), start..self.pool.len());
+            start..self.pool.len()
+        })
+    }
+
+    /// The sum of the weights of those `wanted` terms that `text` has.
+    pub fn overlap(&mut self, text: &str, wanted: &[(Term, f64)]) -> f64 {
+        let ranges: Vec<_> = words(text).map(|word| self.learn(word)).collect();
+        let has = |term: &Term| ranges.iter().any(|range| self.pool[range.clone()].contains(term));
+        wanted.iter().filter(|(term, _)| has(term)).map(|(_, weight)| weight).sum()
+    }
+
     fn add(&mut self, field: Field, text: &str) {
         for word in words(text) {
-            let range = self.known.get(word).cloned().unwrap_or_else(|| {
-                let start = self.pool.len();
-                self.pool.extend(terms_of(word));
-                self.known.insert(word.into(), start..self.pool.len());
-                start..self.pool.len()
-            });
+            let range = self.learn(word);
             self.lengths[field as usize] += range.len();
             for term in &self.pool[range] {
                 let count = &mut self.counts.entry(*term).or_default()[field as usize];
@@ -165,15 +164,15 @@ impl Terms {
 
     /// The entries, sorted by term. Each field saturates by itself, as BM25 does.
     fn finish(&mut self) -> Vec<u8> {
-        let (lengths, fields) = (std::mem::take(&mut self.lengths), fields());
-        let most: f64 = fields.iter().map(|(most, ..)| most).sum();
+        let lengths = std::mem::take(&mut self.lengths);
+        let most: f64 = FIELDS.iter().map(|(most, ..)| most).sum();
         let entry = |(term, counts): (Term, [u16; 5])| {
             let share = |at: usize| {
-                let ((most, half, length), count) = (fields[at], f64::from(counts[at]));
+                let ((most, half, length), count) = (FIELDS[at], f64::from(counts[at]));
                 most * count / (count + half * (1.0 + lengths[at] as f64 / length))
             };
             let [a, b, c, d] = term.to_be_bytes();
-            [a, b, c, d, ((0..fields.len()).map(share).sum::<f64>() / most * 255.0).ceil() as u8]
+            [a, b, c, d, ((0..FIELDS.len()).map(share).sum::<f64>() / most * 255.0).ceil() as u8]
         };
         let mut entries: Vec<_> = std::mem::take(&mut self.counts).into_iter().map(entry).collect();
         entries.sort_unstable_by_key(|&[a, b, c, d, _]| Term::from_be_bytes([a, b, c, d]));

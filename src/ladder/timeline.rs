@@ -14,6 +14,7 @@ use crate::store::{IndexTx, Recent};
 use crate::text;
 
 const MAX_COUNTED_COMMITS: usize = 100_000;
+const RECENT_COMMITS: usize = 300;
 /// A sweeping commit says little about any one of its files.
 const MAX_RECENT_FILES: usize = 40;
 
@@ -127,7 +128,7 @@ impl Ladder<'_> {
     /// Search favours the files that have changed lately, and more so if for a like reason.
     pub(super) fn index_recent_commits(&self, tx: &IndexTx<'_>) -> Result<()> {
         let (mut stale, mut terms): (HashSet<_>, _) = (tx.recent_ids()?.into_iter().collect(), Terms::default());
-        for commit in self.git.log(None, &self.tip)?.take(super::terms::tune(0, 300.0) as usize) {
+        for commit in self.git.log(None, &self.tip)?.take(RECENT_COMMITS) {
             let commit = commit?;
             let ([parent], false) = (&commit.parents[..], stale.remove(&commit.id)) else { continue };
             // A shallow clone lacks the parent of its oldest commit.

@@ -74,6 +74,8 @@ pub enum Mark {
     Huge,
     Symlink,
     Submodule,
+    /// A partial clone lacks it.
+    Unfetched,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Display)]

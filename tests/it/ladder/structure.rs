@@ -118,3 +118,15 @@ fn build_takes_a_path_or_a_url_and_refuses_the_rest() {
     world.zz(&["ladder", "build", &url, "--no-model"]).ok();
     assert_eq!(world.json(&["ladder", "show", "app", "_repo"])["summary"], "Empty.");
 }
+
+#[test]
+fn what_a_partial_clone_lacks_is_marked() {
+    let world = World::with_files(&[("top.py", CART), ("far/away.py", "def old(): pass\n")]);
+    world.commit("echo 'def new(): pass' >>top.py; git mv far/away.py far/off.py; echo '#' >>far/off.py");
+    world.sh("git config uploadpack.allowFilter true; git clone -q --filter=blob:none --sparse file://$PWD ../part");
+    world.zz(&["ladder", "build", "../part", "--no-model"]).ok();
+    world.zz(&["ladder", "replay-commits", "part", "--no-model"]).ok().says("Replayed 2 commits");
+    assert_eq!(world.json(&["ladder", "show", "part", "far/off.py"])["mark"], "unfetched");
+    world.sh("git -C ../part sparse-checkout disable; rm -r ~/.zz/cache");
+    assert_eq!(world.json(&["ladder", "show", "part", "far/off.py"])["summary"], "Defines old.");
+}
