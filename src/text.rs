@@ -4,7 +4,8 @@ use std::borrow::Cow;
 use std::fmt::Write;
 use std::time::Duration;
 
-use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+use unicode_segmentation::UnicodeSegmentation;
+use unicode_width::UnicodeWidthStr;
 
 /// Characters that a terminal obeys or that reorder what is around them.
 pub fn is_active(c: char) -> bool {
@@ -59,17 +60,27 @@ pub fn fit(line: &str, width: usize) -> Cow<'_, str> {
         return Cow::Borrowed(line);
     }
     let mut used = 1;
-    let kept = line.chars().take_while(|c| {
-        used += c.width().unwrap_or(0);
+    let kept = line.graphemes(true).take_while(|character| {
+        used += character.width();
         used <= width
     });
-    Cow::Owned(kept.chain((width > 0).then_some('…')).collect())
+    Cow::Owned(kept.chain((width > 0).then_some("…")).collect())
 }
 
 /// `line` cut or padded to exactly `width` columns.
 pub fn pad(line: &str, width: usize) -> String {
     let line = fit(line, width);
     format!("{line}{}", " ".repeat(width.saturating_sub(line.width())))
+}
+
+/// `line` in pieces of about `bytes` each. An empty line is one piece.
+pub fn pieces(line: &str, bytes: usize) -> impl Iterator<Item = &str> {
+    let mut rest = Some(line);
+    std::iter::from_fn(move || {
+        let (piece, left) = rest.map(|rest| rest.split_at(rest.ceil_char_boundary(bytes)))?;
+        rest = Some(left).filter(|left| !left.is_empty());
+        Some(piece)
+    })
 }
 
 /// The start and the end of `text`, about `limit` bytes in all, with a note of what was cut.

@@ -12,7 +12,7 @@ use super::Global;
 use super::output::{Output, remark};
 use crate::config::{AUTONOMOUS, Config, Env, Home};
 use crate::error::{Context as _, Error, Result};
-use crate::forge::ops::{RepoGet, RepoList};
+use crate::forge::ops::{RepoGet, RepoList, RepoServe};
 use crate::forge::{Client, LocalForge};
 use crate::git::{self, Git};
 use crate::protocol::{AgentId, Caller, Repo};
@@ -111,7 +111,7 @@ impl Context {
         Ok((self.repo(name).await?, rest))
     }
 
-    /// The repos that were named, else those of the config file. None stands for all.
+    /// The repos that were named, else those of the config file.
     pub async fn repos_named(&self, names: &[String]) -> Result<Option<Vec<Repo>>> {
         let names = if names.is_empty() { &self.config.repos } else { names };
         let mut repos: Vec<Repo> = Vec::new();
@@ -123,7 +123,14 @@ impl Context {
     }
 
     /// What a worker or a reviewer serves: the repos named, else this clone's, else the configured ones, else all.
+    /// `zz top` is told of them.
     pub async fn repos_to_serve(&self, watch: &Watch) -> Result<Vec<Repo>> {
+        let repos = self.repos_meant(watch).await?;
+        self.client()?.call(RepoServe { repos: repos.iter().map(|repo| repo.slug.clone()).collect() }).await?;
+        Ok(repos)
+    }
+
+    async fn repos_meant(&self, watch: &Watch) -> Result<Vec<Repo>> {
         let names: Vec<_> = watch.repo.iter().chain(&watch.repos).cloned().collect();
         if names.is_empty()
             && let Some(here) = self.repo_here().await?

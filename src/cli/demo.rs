@@ -72,8 +72,8 @@ pub async fn run(context: &Context, args: DemoArgs) -> Result<()> {
         banner.iter().for_each(|banner| context.out.progress(banner));
         work::run_with_log(at, options, &context.out).await?;
     } else {
-        let app = top::app(context, &work::TABS, Some(&options.repos))?;
-        top::open(at, App { first_tab: Tab::Lanes, worker: Some(options), banner, ..app }).await?;
+        let app = top::app(context, &work::TABS, &options.repos);
+        top::open(at, App { first_tab: Tab::Lanes, worker: options, banner, ..app }).await?;
     }
     let log = GitCommand::new(&clone, ["log", "--format=  %h %s", "--no-show-signature", "main"]).run()?;
     context.out.progress(&format!("The sample's main branch:\n{}", String::from_utf8_lossy(&log)));

@@ -68,7 +68,8 @@ pub async fn run(context: &Context, command: LaneCommand) -> Result<()> {
             let (repo, [lane]) = context.repo_and(arguments).await?;
             let lane = client.call(LaneGet { repo: repo.slug.clone(), lane: lane.into() }).await?;
             let history = client.call(LaneLog { repo: repo.slug.clone(), lane: Some(lane.id.clone()) }).await?;
-            let transcript = client.call(TranscriptRead { repo: repo.slug, lane: lane.id.clone(), after: 0 }).await?;
+            let transcript =
+                client.call(TranscriptRead { repo: repo.slug, lane: lane.id.clone(), after: 0, latest: None }).await?;
             context.out.result(&Shown { shard: lane.shard(), lane, history, transcript }, show)
         }
         LaneCommand::Log { repo, lane, format, out } => {

@@ -230,7 +230,7 @@ async fn submit(context: &Context, arguments: Vec<String>, message: Option<Strin
         verify: None,
     };
     let submitted = client.call(request).await?;
-    let files = client.call(GitDiff { repo: repo.slug, head: submitted.head.clone() }).await?;
+    let files = client.call(GitDiff::of(repo.slug, submitted.head.clone())).await?;
     context.out.result(&submitted, |submitted| {
         let files: String = files.iter().map(|file| format!("  {}\n", file.title())).collect();
         format!("Submitted {} for review as {}\n{files}", submitted.head.short(), submitted.review)

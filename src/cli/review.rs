@@ -33,7 +33,7 @@ pub struct ReviewArgs {
 pub async fn run(context: &Context, args: ReviewArgs) -> Result<()> {
     let repos = context.repos_to_serve(&args.watch).await?;
     if !args.plain && !context.out.json && has_terminal() {
-        let app = top::app(context, &[Tab::Review], Some(&repos))?;
+        let app = top::app(context, &[Tab::Review], &repos);
         return top::open(context.surroundings()?, App { landing: repos, ..app }).await;
     }
     let (lines, typed) = mpsc::unbounded_channel();
@@ -142,7 +142,7 @@ impl Desk<'_> {
 
     async fn present(&self, Claim { ask, lane, .. }: &Claim) -> Result<String> {
         let proposal: Proposal = ask.payload_as()?;
-        let files = self.client.call(GitDiff { repo: ask.repo.clone(), head: proposal.head.clone() }).await?;
+        let files = self.client.call(GitDiff::of(ask.repo.clone(), proposal.head.clone())).await?;
         let mut text =
             format!("\n━━ {} · review {} of {} · by {}\n", lane.name, ask.id, proposal.head.short(), ask.from);
         text += &fields(&[
@@ -155,7 +155,11 @@ impl Desk<'_> {
         for file in files.iter().filter(|file| matches!(file.status, FileStatus::Modified | FileStatus::Renamed)) {
             let content = self
                 .client
-                .call(GitShowFile { repo: ask.repo.clone(), commit: proposal.head.clone(), path: file.path.clone() })
+                .call(GitShowFile {
+                    repo: ask.repo.clone(),
+                    commit: Some(proposal.head.clone()),
+                    path: file.path.clone(),
+                })
                 .await?;
             if let Some(content) = content.filter(|content| content.len() <= MAX_LISTED_BYTES) {
                 text += &format!("\n=== all of {:?}\n", file.path);

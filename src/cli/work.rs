@@ -20,9 +20,9 @@ use crate::git::Git;
 use crate::protocol::{Ask, AskId, AskKind, AskStatus, Level, Repo, Scope};
 use crate::text;
 use crate::tui::{App, Tab};
-use crate::work::{self, MAX_TURNS, ModelSource, Options, Surroundings, Update};
+use crate::work::{self, MAX_JOBS, MAX_TURNS, ModelSource, Options, Surroundings, Update};
 
-pub const TABS: [Tab; 4] = [Tab::Activity, Tab::Lanes, Tab::Protocol, Tab::Review];
+pub const TABS: [Tab; 5] = [Tab::Activity, Tab::Lanes, Tab::Ladder, Tab::Protocol, Tab::Review];
 
 #[derive(clap::Args)]
 pub struct WorkArgs {
@@ -37,7 +37,7 @@ pub struct WorkArgs {
     #[arg(long, value_name = "CMD")]
     exec: Option<String>,
     /// How many Asks to work on at once
-    #[arg(long, short, default_value_t = 1, value_name = "N", value_parser = value_parser!(u8).range(1..=128))]
+    #[arg(long, short, default_value_t = 1, value_name = "N", value_parser = value_parser!(u8).range(1..=i64::from(MAX_JOBS)))]
     jobs: u8,
     /// Give up on an Ask after this many replies of the model
     #[arg(long, default_value_t = MAX_TURNS, value_name = "N", value_parser = value_parser!(u32).range(1..))]
@@ -76,12 +76,13 @@ pub async fn run(context: &Context, args: WorkArgs) -> Result<()> {
         model,
         max_turns: args.max_turns,
         poll: Duration::from_millis(args.poll_ms.into()),
+        steering: None,
     };
     if args.stdio || args.until_idle || context.out.json || !has_terminal() {
         return run_with_log(context.surroundings()?, options, &context.out).await;
     }
-    let app = top::app(context, &TABS, Some(&options.repos))?;
-    top::open(context.surroundings()?, App { worker: Some(options), ..app }).await
+    let app = top::app(context, &TABS, &options.repos);
+    top::open(context.surroundings()?, App { worker: options, ..app }).await
 }
 
 /// What is left for a person when a worker exits.

@@ -32,6 +32,10 @@ impl Home {
         self.0.join("themes")
     }
 
+    pub fn keymap(&self) -> PathBuf {
+        self.0.join("keys.toml")
+    }
+
     pub fn state(&self) -> Result<PathBuf> {
         self.folder("state")
     }

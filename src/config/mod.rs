@@ -3,11 +3,13 @@
 mod env;
 mod home;
 
-use std::io::Read;
+use std::io::{Read, Write};
 use std::path::Path;
 use std::time::Duration;
 
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
 
 pub use env::{AUTONOMOUS, Env, SECRET_VARIABLES};
 pub use home::Home;
@@ -43,16 +45,59 @@ impl Config {
             return Ok(Self::default());
         }
         // Serde would also read a struct from an array.
-        let parsed = serde_json::from_str::<serde_json::Map<_, _>>(&text).and_then(|_| serde_json::from_str(&text));
+        let parsed = serde_json::from_str::<Map<_, _>>(&text).and_then(|_| serde_json::from_str(&text));
         parsed.map_err(|cause| {
             Error::invalid(format!("{} is not a valid config file: {cause}.", path.display()))
                 .hint("Correct it, or move it away to start from the defaults.")
         })
     }
 
+    /// Changes some keys of the file, and keeps the rest as they are now.
+    pub fn save(home: &Home, settings: Map<String, Value>) -> Result<()> {
+        Self::load(home)?;
+        // It may be a link into someone's dotfiles.
+        let path = home.config_file().canonicalize().unwrap_or_else(|_| home.config_file());
+        let text = read_file(&path, MAX_CONFIG_BYTES).unwrap_or_default();
+        let mut all: Map<_, _> = serde_json::from_str(&text).unwrap_or_default();
+        all.extend(settings);
+        write_file(&path, format!("{:#}\n", Value::Object(all)).as_bytes())
+    }
+
     /// How long a silent worker keeps its claim.
     pub fn lease(&self) -> Duration {
         Duration::from_millis(self.lease_ms.unwrap_or(30_000).clamp(100, 86_400_000))
+    }
+}
+
+/// Replaces the file in one step. Only its owner may read it.
+pub fn write_file(path: &Path, bytes: &[u8]) -> Result<()> {
+    let write = || -> std::io::Result<()> {
+        let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+        file.write_all(bytes)?;
+        file.persist(path).map(drop).map_err(Into::into)
+    };
+    write().context(format_args!("write {}", path.display()))
+}
+
+/// A TOML file that the user wrote.
+pub struct TomlFile {
+    pub name: String,
+    pub text: String,
+}
+
+impl TomlFile {
+    pub fn read(path: &Path) -> Result<Self> {
+        Ok(Self { name: path.display().to_string(), text: read_file(path, MAX_CONFIG_BYTES)? })
+    }
+
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
+        toml::from_str(&self.text).map_err(|cause| self.fault(cause.span().unwrap_or_default().start, cause.message()))
+    }
+
+    /// An error that names the line of byte `at`.
+    pub fn fault(&self, at: usize, cause: &str) -> Error {
+        let line = 1 + self.text.bytes().take(at).filter(|byte| *byte == b'\n').count();
+        Error::invalid(format!("{}:{line}: {}.", self.name, cause.trim_end_matches(['.', '\n'])))
     }
 }
 

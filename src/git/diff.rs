@@ -12,10 +12,18 @@ use similar::{ChangeTag, TextDiff};
 
 use super::{Git, Version};
 use crate::error::{Context, Result};
-use crate::protocol::{CommitId, FileDiff, FileStatus};
+use crate::protocol::{FileDiff, FileStatus};
 use crate::text;
 
 const MAX_DIFFED_BYTES: u64 = 8 << 20;
+const MAX_WHOLE_BYTES: usize = 1 << 20;
+
+/// How much of a file its diff has.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Extent {
+    Hunks,
+    Whole,
+}
 
 #[derive(Debug, Clone)]
 pub struct Change {
@@ -107,12 +115,11 @@ impl Git {
         Ok(files)
     }
 
-    pub fn diff(&self, base: &CommitId, head: &CommitId) -> Result<Vec<FileDiff>> {
-        let changes = self.changes_with_renames(self.tree_of(base)?, self.tree_of(head)?)?;
-        changes.iter().map(|change| self.file_diff(change)).collect()
+    pub fn diff(&self, old: ObjectId, new: ObjectId, extent: Extent) -> Result<Vec<FileDiff>> {
+        self.changes_with_renames(old, new)?.iter().map(|change| self.file_diff(change, extent)).collect()
     }
 
-    pub fn file_diff(&self, change: &Change) -> Result<FileDiff> {
+    pub fn file_diff(&self, change: &Change, extent: Extent) -> Result<FileDiff> {
         let status = match (&change.renamed_from, change.old, change.new) {
             (Some(_), ..) => FileStatus::Renamed,
             (_, None, _) => FileStatus::Added,
@@ -132,7 +139,7 @@ impl Git {
             (Some(old), Some(new)) if text::is_binary(&old) || text::is_binary(&new) => {
                 file.notes.push(format!("binary, {} → {} bytes", old.len(), new.len()));
             }
-            (Some(old), Some(new)) => write_hunks(&mut file, &old, &new),
+            (Some(old), Some(new)) => write_hunks(&mut file, &old, &new, extent),
             _ => file.notes.push("too large to show, or not fetched".to_owned()),
         }
         Ok(file)
@@ -163,11 +170,13 @@ fn kind_note(change: &Change) -> Option<&'static str> {
     }
 }
 
-fn write_hunks(file: &mut FileDiff, old: &[u8], new: &[u8]) {
+fn write_hunks(file: &mut FileDiff, old: &[u8], new: &[u8], extent: Extent) {
+    let size = old.len().max(new.len());
+    let context = if extent == Extent::Whole && size <= MAX_WHOLE_BYTES { size } else { 3 };
     // Split as git does: a lone carriage return ends no line.
     let [old, new] = [old, new].map(|bytes| bytes.split_inclusive(|&byte| byte == b'\n').collect::<Vec<_>>());
     let diff = TextDiff::configure().timeout(Duration::from_secs(1)).diff_slices(&old, &new);
-    for hunk in diff.unified_diff().iter_hunks() {
+    for hunk in diff.unified_diff().context_radius(context).iter_hunks() {
         let _ = writeln!(file.hunks, "{}", hunk.header());
         for line in hunk.iter_changes() {
             file.added += usize::from(line.tag() == ChangeTag::Insert);

@@ -20,7 +20,7 @@ use gix::ObjectId;
 use gix::refs::transaction::PreviousValue;
 
 pub use branch::{Advance, Advanced};
-pub use diff::Change;
+pub use diff::{Change, Extent};
 pub use history::{CommitInfo, Tag};
 pub use merge::{Merged, has_conflict_markers};
 pub use notes::NotesUpdate;

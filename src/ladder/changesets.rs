@@ -8,7 +8,7 @@ use super::paths::rung_path;
 use super::shelves::{Draft, Shelf};
 use super::timeline::commit_source;
 use crate::error::Result;
-use crate::git::{Change, CommitInfo, object_id};
+use crate::git::{Change, CommitInfo, Extent, object_id};
 use crate::protocol::{CommitId, Rung, RungKind, Source, SourceKind, Timestamp, Writer};
 use crate::text;
 
@@ -59,7 +59,7 @@ impl Ladder<'_> {
     }
 
     fn file_change(&self, change: &Change, draft: &mut Draft) -> Result<Rung> {
-        let (path, diff) = (rung_path(&change.path), self.git.file_diff(change)?);
+        let (path, diff) = (rung_path(&change.path), self.git.file_diff(change, Extent::Hunks)?);
         let mut rung = Rung::new(&path, RungKind::FileChange, diff.title());
         let Some(version) = change.new else { return Ok(rung) };
         let (file, is_stored) = self.rung_of(&change.path, version)?;

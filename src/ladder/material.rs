@@ -7,7 +7,7 @@ use super::describe::content_of;
 use super::marks::without_tokens;
 use super::paths::{join, locate};
 use crate::error::Result;
-use crate::git::{Change, Version};
+use crate::git::{Change, Extent, Version};
 use crate::protocol::{CommitId, Rung, RungKind, Writer, diff_text};
 use crate::text;
 
@@ -103,7 +103,7 @@ impl Ladder<'_> {
         let diff = |change: &Change| {
             let sides =
                 [(change.renamed_from.as_ref().unwrap_or(&change.path), change.old), (&change.path, change.new)];
-            let mut diff = self.git.file_diff(change)?;
+            let mut diff = self.git.file_diff(change, Extent::Hunks)?;
             for (path, version) in sides.into_iter().filter_map(|(path, version)| Some((path, version?))) {
                 if content_of(&self.git, path, version)?.is_err() {
                     diff.hunks.clear();

@@ -22,7 +22,7 @@ use serde::{Deserialize, Serialize};
 
 pub use changesets::{MAX_FILES, Replay};
 pub use material::{Pending, Subject};
-pub use render::{as_html, as_tree, describe_hit, describe_rung};
+pub use render::{as_html, as_tree, caveat, describe_hit, describe_rung, describe_source};
 pub use search::search;
 
 use crate::config::Home;

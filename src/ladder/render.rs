@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use crate::error::{Context, Result};
-use crate::protocol::{Rung, RungKind, SourceKind, Writer};
+use crate::protocol::{Rung, RungKind, Source, SourceKind, Writer};
 use crate::text;
 
 fn range(rung: &Rung) -> String {
@@ -14,12 +14,20 @@ fn range(rung: &Rung) -> String {
 }
 
 /// What a reader has to know before trusting the summary.
-fn caveat(rung: &Rung) -> String {
-    match (rung.by, rung.outdated) {
-        (Writer::Parser, _) => String::new(),
-        (by, false) => format!(" [by a {by}]"),
-        (by, true) => format!(" [by a {by}, for an earlier version]"),
-    }
+pub fn caveat(rung: &Rung) -> String {
+    format!("by a {}{}", rung.by, if rung.outdated { ", for an earlier version" } else { "" })
+}
+
+pub fn describe_source(source: &Source, rung: &Rung) -> String {
+    let is_hash = matches!(
+        source.kind,
+        SourceKind::Blob | SourceKind::Tree | SourceKind::Commit | SourceKind::Tag | SourceKind::Summary
+    );
+    let reference = source.reference.get(..7).filter(|_| is_hash).unwrap_or(&source.reference);
+    let at = source.at.map(|at| at.strftime("%Y-%m-%d").to_string());
+    let title = Some(text::headline(&source.title, 80)).filter(|_| source.title != rung.path);
+    let about: Vec<_> = [title, source.author.clone(), at].into_iter().flatten().collect();
+    format!("{} {reference}  {}", source.kind, about.join(", ")).trim_end().to_owned()
 }
 
 /// One line for a rung that is listed under its parent, with at most `width` columns of its summary.
@@ -32,7 +40,8 @@ fn entry(rung: &Rung, width: usize) -> String {
     };
     let summary = if rung.summary == label { String::new() } else { text::headline(&rung.summary, width) };
     let columns = [range(rung), label.replace('\n', "␊"), summary];
-    columns.into_iter().filter(|column| !column.is_empty()).collect::<Vec<_>>().join("  ") + &caveat(rung)
+    let by = if rung.by == Writer::Parser { String::new() } else { format!(" [{}]", caveat(rung)) };
+    columns.into_iter().filter(|column| !column.is_empty()).collect::<Vec<_>>().join("  ") + &by
 }
 
 /// A search result, with the parts that matched.
@@ -45,27 +54,17 @@ pub fn describe_hit(rung: &Rung, width: usize) -> String {
 /// All of one rung, and a line for each child.
 pub fn describe_rung(rung: &Rung) -> String {
     let lines = rung.lines.map(|[first, last]| format!("lines {first}-{last}"));
-    let by = format!("by a {}{}", rung.by, if rung.outdated { ", for an earlier version" } else { "" });
-    let facts: Vec<_> = [Some(rung.kind.to_string()), rung.mark.map(|mark| mark.to_string()), lines, Some(by)]
-        .into_iter()
-        .flatten()
-        .collect();
+    let facts: Vec<_> =
+        [Some(rung.kind.to_string()), rung.mark.map(|mark| mark.to_string()), lines, Some(caveat(rung))]
+            .into_iter()
+            .flatten()
+            .collect();
     let mut shown = format!("{}  ({})\n", rung.address(), facts.join(", "));
     shown.extend(
         rung.signature.iter().filter(|signature| **signature != rung.summary).map(|signature| format!("{signature}\n")),
     );
     let _ = writeln!(shown, "{}\n", rung.summary);
-    for source in &rung.sources {
-        let is_hash = matches!(
-            source.kind,
-            SourceKind::Blob | SourceKind::Tree | SourceKind::Commit | SourceKind::Tag | SourceKind::Summary
-        );
-        let reference = source.reference.get(..7).filter(|_| is_hash).unwrap_or(&source.reference);
-        let at = source.at.map(|at| at.strftime("%Y-%m-%d").to_string());
-        let title = Some(text::headline(&source.title, 80)).filter(|title| *title != rung.path);
-        let about: Vec<_> = [title, source.author.clone(), at].into_iter().flatten().collect();
-        let _ = writeln!(shown, "{}", format!("from {} {reference}  {}", source.kind, about.join(", ")).trim_end());
-    }
+    shown.extend(rung.sources.iter().map(|source| format!("from {}\n", describe_source(source, rung))));
     shown.push('\n');
     rung.children
         .iter()

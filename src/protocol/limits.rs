@@ -2,6 +2,8 @@
 
 use crate::error::{Error, Result};
 
+/// How many of the history's latest entries a watcher keeps.
+pub const FEED_ENTRIES: usize = 100_000;
 /// Fits in one environment variable, which Linux caps at 128 KiB.
 pub const TEXT_BYTES: usize = 100_000;
 pub const PAYLOAD_BYTES: usize = 1 << 20;

@@ -55,8 +55,13 @@ impl Tx<'_> {
         }
     }
 
-    pub fn entries_after(&self, seq: u64) -> Result<Vec<Entry>> {
-        self.entries_where("seq > ?1", &[seq.into()])
+    /// Entries are numbered from 1, with no gaps.
+    pub fn entries_between(&self, after: u64, last: u64) -> Result<Vec<Entry>> {
+        self.entries_where("seq > ?1 AND seq <= ?2", &[after.into(), last.into()])
+    }
+
+    pub fn latest_entry(&self) -> Result<u64> {
+        self.number("SELECT COALESCE(MAX(seq), 0) FROM history", &[])
     }
 
     pub fn append_event(
@@ -75,10 +80,11 @@ impl Tx<'_> {
         )
     }
 
-    pub fn events_after(&self, repo: &Slug, lane: &LaneId, seq: u64) -> Result<Vec<Recorded>> {
+    pub fn events_after(&self, repo: &Slug, lane: &LaneId, seq: u64, latest: u64) -> Result<Vec<Recorded>> {
         self.rows(
-            "SELECT seq, at, agent, event FROM transcripts WHERE repo = ?1 AND lane = ?2 AND seq > ?3 ORDER BY seq",
-            &[(**repo).into(), (**lane).into(), seq.into()],
+            "SELECT * FROM (SELECT seq, at, agent, event FROM transcripts WHERE repo = ?1 AND lane = ?2 AND seq > ?3
+                            ORDER BY seq DESC LIMIT ?4) AS latest ORDER BY seq",
+            &[(**repo).into(), (**lane).into(), seq.into(), latest.into()],
             |row| Ok(Recorded { seq: row.take()?, at: row.time()?, agent: row.text()?, event: row.json()? }),
         )
     }

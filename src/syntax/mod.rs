@@ -1,9 +1,16 @@
-//! What a text file defines: its functions and types, or its sections.
+//! What a text file defines: its functions and types, or its sections. And how to colour it.
 
 mod comments;
+mod highlight;
 mod languages;
 mod markdown;
 mod symbols;
+
+use std::ops::Range;
+
+pub use highlight::Token;
+
+const MARKDOWN: [&str; 3] = ["md", "markdown", "mdx"];
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Outline {
@@ -25,12 +32,26 @@ pub struct Part {
 
 /// Empty for a language that zz does not know. A file with errors gives what could be made out.
 pub fn outline(path: &str, source: &str) -> Outline {
-    let name = path.rsplit('/').next().unwrap_or(path).to_lowercase();
-    let extension = name.rsplit_once('.').map_or("", |(_, extension)| extension);
-    if matches!(extension, "md" | "markdown" | "mdx") {
+    let extension = extension_of(path);
+    if MARKDOWN.contains(&&*extension) {
         return markdown::outline(source);
     }
-    languages::of(extension, source).and_then(|language| symbols::outline(language, source)).unwrap_or_default()
+    languages::of(&extension, source).and_then(|language| symbols::outline(language, source)).unwrap_or_default()
+}
+
+/// The stretches of `source` to colour, in order and apart.
+pub fn highlight(path: &str, source: &str) -> Vec<(Range<usize>, Token)> {
+    let extension = extension_of(path);
+    if MARKDOWN.contains(&&*extension) {
+        return highlight::of_markdown(source);
+    }
+    let tree = languages::of(&extension, source).and_then(|language| symbols::parse(language, source));
+    tree.map(|tree| highlight::of_code(&tree)).unwrap_or_default()
+}
+
+fn extension_of(path: &str) -> String {
+    let name = path.rsplit('/').next().unwrap_or(path);
+    name.rsplit_once('.').map_or("", |(_, extension)| extension).to_lowercase()
 }
 
 /// `words` on one line, at most `width` columns wide.

@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
-use tree_sitter::{Node, ParseOptions, Parser};
+use tree_sitter::{Node, ParseOptions, Parser, Tree};
 
 use super::comments::Comments;
 use super::languages::Language;
@@ -15,15 +15,18 @@ const MAX_DEPTH: usize = 60;
 const SIGNATURE_COLUMNS: usize = 240;
 const NAME_COLUMNS: usize = 120;
 
-pub fn outline(language: &Language, source: &str) -> Option<Outline> {
+pub fn parse(language: &Language, source: &str) -> Option<Tree> {
     let mut parser = Parser::new();
     parser.set_language(&(language.grammar)()).ok()?;
     let deadline = Instant::now() + PARSE_TIME;
     let mut in_time =
         |_: &_| if Instant::now() < deadline { ControlFlow::Continue(()) } else { ControlFlow::Break(()) };
     let mut read = |at: usize, _| source.as_bytes().get(at..).unwrap_or_default();
-    let tree = parser.parse_with_options(&mut read, None, Some(ParseOptions::new().progress_callback(&mut in_time)))?;
+    parser.parse_with_options(&mut read, None, Some(ParseOptions::new().progress_callback(&mut in_time)))
+}
 
+pub fn outline(language: &Language, source: &str) -> Option<Outline> {
+    let tree = parse(language, source)?;
     let mut walk = Walk { language, source, comments: Comments::new(source, language.comment), parts: Vec::new() };
     walk.inside(tree.root_node(), "", 0);
     let first_part = walk.parts.first().map(|part| part.lines[0] - 1);

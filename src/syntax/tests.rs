@@ -79,3 +79,17 @@ fn damaged_source_gives_ranges_that_are_in_the_file() {
     }
     assert!(outline("deep.js", &"[".repeat(50_000)).parts.is_empty());
 }
+
+#[test]
+fn each_language_is_coloured() {
+    let mut shown = String::new();
+    for (path, source) in SAMPLES {
+        let tokens = super::highlight(path, source);
+        assert!(tokens.is_sorted_by(|a, b| a.0.end <= b.0.start), "{path}");
+        let named = tokens
+            .iter()
+            .map(|(range, token)| format!("{token:?}:{:.12}", source[range.clone()].trim().replace('\n', " ")));
+        shown += &format!("{path}: {}\n", named.collect::<Vec<_>>().join(" | "));
+    }
+    insta::assert_snapshot!(shown);
+}

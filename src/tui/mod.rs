@@ -2,7 +2,13 @@
 
 mod backend;
 mod board;
+mod clipboard;
+mod colours;
+mod dialogs;
+mod document;
+mod input;
 mod keys;
+mod messages;
 mod model;
 mod tabs;
 mod terminal;
@@ -14,60 +20,66 @@ mod view;
 mod widgets;
 
 use std::io;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use crossterm::event::{Event, EventStream, KeyEventKind, MouseEventKind};
-use futures_util::StreamExt;
 use tokio::sync::mpsc::{self, UnboundedReceiver};
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
+pub use backend::Watched;
 pub use model::Tab;
-pub use theme::Theme;
 
+use crate::config::{Config, Env};
 use crate::error::{Context, Result};
-use crate::protocol::{Repo, Slug, Timestamp};
+use crate::protocol::{Repo, Timestamp};
 use crate::work::{Options, Surroundings};
 use backend::Backend;
-use keys::Motion;
-use model::{Effect, Model, Msg, Shared};
+use clipboard::Clipboard;
+use colours::{Colours, Depth};
+use dialogs::{Dialog, Link};
+use input::Input;
+use keys::Keymap;
+use messages::{Effect, Msg};
+use model::{Model, Shared};
 use terminal::Screen;
+use theme::Theme;
 
-/// News from the backend is drawn at most this often. A key is drawn at once.
+/// News from the backend is drawn at most this often. A key, and what it loads, is drawn at once.
 const FRAME: Duration = Duration::from_millis(33);
 
 pub struct App {
     pub tabs: Vec<Tab>,
     pub first_tab: Tab,
-    /// All of them, if none.
-    pub repos: Option<Vec<Slug>>,
-    pub worker: Option<Options>,
+    pub watched: Watched,
+    /// What workers started here are like. Those for its repos start at once.
+    pub worker: Options,
     /// The repos whose merge queue runs from the start. Approving a change starts its repo's.
     pub landing: Vec<Repo>,
     pub banner: Option<String>,
-    pub theme: Theme,
+    pub config: Config,
+    /// Where the explore tab begins.
+    pub folder: PathBuf,
+    /// Whether to open with an offer to link that folder.
+    pub offers_link: bool,
 }
 
 /// Runs until the user quits or `stop`, then waits for the workers to save their work. Returns the repos whose
 /// merge queue it ran.
 pub async fn run(at: Surroundings, app: App, stop: CancellationToken) -> Result<Vec<Repo>> {
-    let jobs = app.worker.as_ref().map_or(0, |worker| worker.jobs);
-    let shared = Shared {
-        board: Default::default(),
-        theme: app.theme,
-        now: Timestamp::now(),
-        zone: jiff::tz::TimeZone::system(),
-        jobs,
-    };
-    let model = Model::new(shared, app.tabs, app.first_tab, app.banner);
+    let theme = Theme::load(app.config.theme.as_deref().unwrap_or(theme::DEFAULT), &at.home)?;
+    let me = at.client.caller().agent.clone();
+    let shared = Shared::new(Keymap::load(&at.home)?, me, Timestamp::now(), jiff::tz::TimeZone::system());
+    let shared = Shared { jobs: app.worker.jobs, author: app.worker.author(), ..shared };
+    let mut model = Model::new(shared, theme, Colours::of(&at.env), app.tabs, app.folder.clone());
+    (model.tab, model.banner) = (app.first_tab, app.banner);
+    model.dialog = app.offers_link.then(|| Dialog::Link(Link::to(app.folder)));
+
     let screen = Screen::open().context("take over the terminal")?;
     let (sender, messages) = mpsc::unbounded_channel();
-    let mut backend = Backend::start(at, app.repos, sender);
-    if let Some(options) = app.worker {
-        backend.start_worker(options, Msg::Worker);
-    }
+    let mut backend = Backend::start(at.clone(), app.config, app.watched, app.worker, sender);
     app.landing.into_iter().for_each(|repo| backend.run(Effect::Land(Box::new(repo))));
-    let ended = stop.run_until_cancelled(event_loop(model, screen, &mut backend, messages)).await;
+    let ended = stop.run_until_cancelled(event_loop(model, screen, &at, &mut backend, messages)).await;
     let landing = backend.stop().await;
     ended.transpose().map(|_| landing).context("use the terminal")
 }
@@ -75,45 +87,60 @@ pub async fn run(at: Surroundings, app: App, stop: CancellationToken) -> Result<
 async fn event_loop(
     mut model: Model,
     mut screen: Screen,
+    at: &Surroundings,
     backend: &mut Backend,
     mut messages: UnboundedReceiver<Msg>,
 ) -> io::Result<()> {
-    let mut input = EventStream::new();
+    let (mut input, mut clipboard) = (Input::default(), Clipboard::default());
+    if model.colours.depth == Depth::Full {
+        screen.ask_background()?;
+    }
     // When the screen is out of date, and has to be drawn.
-    let mut due = Some(Instant::now());
-    let mut drawn = Instant::now() - FRAME;
+    let (mut due, mut drawn) = (None, Instant::now() - FRAME);
+    let mut next = Some(Msg::Tick);
     loop {
-        let (msg, draw_at) = tokio::select! {
-            biased;
-            event = input.next() => match message_for(event.ok_or(io::ErrorKind::UnexpectedEof)??) {
-                Some(msg) => (msg, Instant::now()),
-                None => continue,
+        let msg = match next.take() {
+            Some(msg) => msg,
+            None => tokio::select! {
+                biased;
+                msg = input.next(model.is_composing()) => msg?,
+                () = reached(due) => {
+                    model.shared.now = Timestamp::now();
+                    screen.draw(view::title(&model), |frame| view::view(&model, frame))?;
+                    drawn = Instant::now();
+                    due = model.shared.stale_in.get().map(|wait| drawn + wait.max(FRAME));
+                    continue;
+                }
+                Some(msg) = messages.recv() => msg,
             },
-            () = reached(due) => {
-                screen.draw(|frame| view::view(&model, frame))?;
-                (due, drawn) = (None, Instant::now());
-                continue;
-            }
-            Some(msg) = messages.recv() => (msg, drawn + FRAME),
-            () = sleep(model.tick_interval()) => (Msg::Tick(Timestamp::now()), drawn),
         };
-        due = Some(due.map_or(draw_at, |due| due.min(draw_at)));
+        let is_stream = matches!(msg, Msg::Worker(_) | Msg::Lander(_) | Msg::Changed { is_first: false, .. });
+        let draw_at = if is_stream { drawn + FRAME } else { Instant::now() };
+        due = Some(due.map_or(draw_at, |due| draw_at.min(due)));
         model.shared.now = Timestamp::now();
         for effect in update::update(&mut model, msg) {
             match effect {
                 Effect::Quit => return Ok(()),
-                Effect::Suspend => screen.suspend()?,
-                Effect::Copy(text) => {
-                    screen.copy(&text)?;
-                    update::update(
-                        &mut model,
-                        Msg::Done(Ok("Sent to the terminal, which may put it on the clipboard.".into())),
-                    );
+                Effect::Bell => screen.ring()?,
+                Effect::Suspend => screen.suspend().await?,
+                Effect::Copy(text) => next = Some(Msg::Done(clipboard.copy(&text, &mut screen, &at.env, &at.home))),
+                Effect::Shell(folder) => {
+                    // Its reader would take the shell's keys.
+                    drop(input);
+                    next =
+                        screen.lend(shell(folder.as_deref(), &at.env)).await?.err().map(|error| Msg::Done(Err(error)));
+                    input = Input::default();
                 }
                 effect => backend.run(effect),
             }
         }
     }
+}
+
+async fn shell(folder: Option<&Path>, env: &Env) -> Result<()> {
+    let program = env.get("SHELL").unwrap_or("sh");
+    let mut shell = tokio::process::Command::new(program);
+    shell.current_dir(folder.unwrap_or(Path::new("."))).status().await.map(drop).context(format_args!("run {program}"))
 }
 
 /// Ready at once for a time that has passed, which a timer would round up to its next millisecond.
@@ -122,16 +149,5 @@ async fn reached(time: Option<Instant>) {
         Some(time) if time > Instant::now() => sleep_until(time).await,
         Some(_) => {}
         None => std::future::pending().await,
-    }
-}
-
-fn message_for(event: Event) -> Option<Msg> {
-    match event {
-        Event::Key(key) if key.kind != KeyEventKind::Release => Some(Msg::Key(key)),
-        Event::Paste(text) => Some(Msg::Paste(text)),
-        Event::Mouse(mouse) if mouse.kind == MouseEventKind::ScrollUp => Some(Msg::Scroll(Motion::Up)),
-        Event::Mouse(mouse) if mouse.kind == MouseEventKind::ScrollDown => Some(Msg::Scroll(Motion::Down)),
-        Event::Resize(..) => Some(Msg::Tick(Timestamp::now())),
-        _ => None,
     }
 }

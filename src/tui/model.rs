@@ -1,144 +1,199 @@
-//! The app's state, the messages that change it, and the effects that it asks for.
+//! The app's state, and what every tab may read.
 
+use std::cell::{Cell, RefCell};
+use std::path::PathBuf;
 use std::time::Duration;
 
-use crossterm::event::KeyEvent;
 use jiff::tz::TimeZone;
-use ratatui_textarea::TextArea;
+use ratatui::layout::Rect;
 
 use super::board::Board;
-use super::keys::Motion;
-use super::tabs::activity::Activity;
-use super::tabs::lanes::Lanes;
-use super::tabs::protocol::Protocol;
-use super::tabs::review::Review;
+use super::colours::Colours;
+use super::dialogs::{Dialog, Prompt};
+use super::keys::{Action, Keymap};
+use super::messages::{Crew, Load};
+use super::tabs::{Activity, Explore, Ladder, Lanes, Protocol, Review, TabView};
 use super::theme::Theme;
-use crate::error::{Error, Result};
-use crate::forge::ops::{AskAnswer, AskPost, AskRetry, Changes, GitDiff, TranscriptRead};
-use crate::protocol::{AskId, FileDiff, LaneId, Level, Recorded, Repo, Slug, Ticket, Timestamp};
-use crate::work::Update;
+use super::widgets::Editor;
+use crate::protocol::{AgentId, Level, Timestamp, age};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display)]
+/// A wait shorter than this shows nothing, so that quick loads do not flicker.
+const NOTICEABLE_WAIT: Duration = Duration::from_millis(200);
+const SPINNER_STEP_MS: i64 = 250;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display, strum::VariantArray)]
 #[strum(serialize_all = "lowercase")]
 pub enum Tab {
+    Explore,
     Activity,
     Lanes,
+    Ladder,
     Protocol,
     Review,
 }
 
-#[derive(Debug)]
-pub enum Msg {
-    Key(KeyEvent),
-    Paste(String),
-    Scroll(Motion),
-    /// The clock has moved, or the screen's size.
-    Tick(Timestamp),
-    Changed(Changes),
-    Transcript(LaneId, Vec<Recorded>),
-    Diff(AskId, Result<Vec<FileDiff>>),
-    Worker(Update),
-    /// From the merge queue that an approval started.
-    Lander(Update),
-    /// How something that the user asked for went.
-    Done(Result<String>),
-    Failed(Error),
+/// What the mouse does in a part of the screen.
+#[derive(Clone, Copy)]
+pub enum Target {
+    Click(Action),
+    /// The wheel scrolls this rather than the list.
+    SidePane,
 }
 
-#[derive(Debug)]
-pub enum Effect {
-    Post(AskPost),
-    Answer(AskAnswer),
-    Retry(AskRetry),
-    /// Runs the merge queue for this repo from now on.
-    Land(Box<Repo>),
-    LoadTranscript(TranscriptRead),
-    LoadDiff(AskId, GitDiff),
-    Copy(String),
-    Suspend,
-    Quit,
-}
-
-/// What every tab may read.
 pub struct Shared {
     pub board: Board,
-    pub theme: Theme,
+    pub keymap: Keymap,
+    pub me: AgentId,
     pub now: Timestamp,
     pub zone: TimeZone,
-    /// How many jobs this process's worker has, if it runs one.
+    pub crew: Crew,
     pub jobs: usize,
+    /// What this process's workers write with.
+    pub author: String,
+    /// When a key was last pressed, or the app began.
+    pub last_input: Timestamp,
+    /// Filled by each draw.
+    pub targets: RefCell<Vec<(Rect, Target)>>,
+    /// Set by each draw: how soon the screen would read differently with no news.
+    pub stale_in: Cell<Option<Duration>>,
 }
 
 impl Shared {
+    pub fn new(keymap: Keymap, me: AgentId, now: Timestamp, zone: TimeZone) -> Self {
+        let (board, targets, stale_in) = Default::default();
+        let (crew, author) = (Crew::Off, String::new());
+        Self { board, keymap, me, now, zone, crew, jobs: 1, author, last_input: now, targets, stale_in }
+    }
+
+    pub fn redraw_in(&self, wait: Duration) {
+        self.stale_in.set(Some(self.stale_in.get().map_or(wait, |known| known.min(wait))));
+    }
+
+    pub fn since(&self, then: Timestamp) -> Duration {
+        self.now.duration_since(then).try_into().unwrap_or_default()
+    }
+
+    pub fn age(&self, then: Timestamp) -> String {
+        let elapsed = self.since(then).as_millis() as u64;
+        let unit = [86_400_000, 3_600_000, 60_000].into_iter().find(|unit| elapsed >= *unit).unwrap_or(1000);
+        self.redraw_in(Duration::from_millis(unit - elapsed % unit));
+        age(then, self.now)
+    }
+
+    pub fn spinner(&self) -> &'static str {
+        self.redraw_in(Duration::from_millis(SPINNER_STEP_MS as u64));
+        ["◐", "◓", "◑", "◒"][(self.now.as_millisecond() / SPINNER_STEP_MS).rem_euclid(4) as usize]
+    }
+
     pub fn clock(&self, at: Timestamp) -> String {
         self.zone.to_datetime(at).strftime("%H:%M:%S").to_string()
     }
 
+    pub fn on(&self, area: Rect, target: Target) {
+        self.targets.borrow_mut().push((area, target));
+    }
+
+    /// What a view says while it waits.
+    pub fn loading(&self, message: &'static str) -> &'static str {
+        let wait = NOTICEABLE_WAIT.checked_sub(self.since(self.last_input)).filter(|wait| !wait.is_zero());
+        wait.inspect(|wait| self.redraw_in(*wait)).map_or(message, |_| "")
+    }
+
     /// What an empty view says, unless there is something more basic to say first.
-    pub fn when_empty(&self, message: &'static str) -> &'static str {
-        match (self.board.is_loaded, self.board.repos.is_empty()) {
-            (false, _) => "Loading…",
-            (_, true) => "No repo is linked yet. Run `zz repo add` in a clone, or try `zz demo`.",
+    pub fn when_empty(&self, message: &str) -> String {
+        self.keymap.spell(match (self.board.is_loaded, self.board.repos.is_empty()) {
+            (false, _) => self.loading("Reading the queue…"),
+            (_, true) => "No repo is being watched\nLink or track one in the explore tab.",
             _ => message,
-        }
+        })
     }
 }
 
-pub enum Overlay {
-    Help,
-    ConfirmQuit,
-    Prompt(Box<Prompt>),
-}
-
-pub struct Prompt {
-    pub purpose: Purpose,
-    pub input: TextArea<'static>,
-    /// The draft stays until the forge has taken it.
-    pub is_sent: bool,
-}
-
-pub enum Purpose {
-    NewAsk { repo: Slug, lane: Option<LaneId> },
-    RequestChanges { ticket: Ticket, follow_up: bool },
+pub struct Status {
+    pub level: Level,
+    pub text: String,
+    pub at: Timestamp,
 }
 
 pub struct Model {
     pub shared: Shared,
+    pub theme: Theme,
+    pub colours: Colours,
     pub tabs: Vec<Tab>,
     pub tab: Tab,
+    pub explore: Explore,
     pub activity: Activity,
     pub lanes: Lanes,
+    pub ladder: Ladder,
     pub protocol: Protocol,
     pub review: Review,
-    pub overlay: Option<Overlay>,
-    /// Shown until the next key.
-    pub status: Option<(Level, String)>,
+    pub dialog: Option<Dialog>,
+    /// A prompt that was left with text in it.
+    pub draft: Option<Box<Prompt>>,
+    /// The tab's query, while it is being typed.
+    pub query: Option<Editor>,
+    pub status: Option<Status>,
     /// Always on screen.
     pub banner: Option<String>,
-    pub last_change: Timestamp,
+    /// What the backend has been asked to load.
+    pub requested: Vec<Load>,
 }
 
 impl Model {
-    pub fn new(shared: Shared, tabs: Vec<Tab>, tab: Tab, banner: Option<String>) -> Self {
+    pub fn new(shared: Shared, theme: Theme, colours: Colours, tabs: Vec<Tab>, folder: PathBuf) -> Self {
+        let (activity, lanes, ladder, protocol, review) = Default::default();
+        let (dialog, draft, query, status, banner, requested) = Default::default();
+        let (tab, explore) = (tabs.first().copied().unwrap_or(Tab::Lanes), Explore::at(folder));
         Self {
-            last_change: shared.now,
             shared,
+            theme,
+            colours,
             tabs,
             tab,
-            activity: Activity::default(),
-            lanes: Lanes::default(),
-            protocol: Protocol::default(),
-            review: Review::default(),
-            overlay: None,
-            status: None,
+            explore,
+            activity,
+            lanes,
+            ladder,
+            protocol,
+            review,
+            dialog,
+            draft,
+            query,
+            status,
             banner,
+            requested,
         }
     }
 
-    /// How soon an age on screen could read differently.
-    pub fn tick_interval(&self) -> Duration {
-        let counts_seconds =
-            self.activity.running() > 0 || self.shared.now.duration_since(self.last_change).as_secs() <= 60;
-        Duration::from_secs(if counts_seconds { 1 } else { 60 })
+    pub fn current(&self) -> &dyn TabView {
+        match self.tab {
+            Tab::Explore => &self.explore,
+            Tab::Activity => &self.activity,
+            Tab::Lanes => &self.lanes,
+            Tab::Ladder => &self.ladder,
+            Tab::Protocol => &self.protocol,
+            Tab::Review => &self.review,
+        }
+    }
+
+    pub fn current_mut(&mut self) -> (&mut dyn TabView, &Shared) {
+        let tab: &mut dyn TabView = match self.tab {
+            Tab::Explore => &mut self.explore,
+            Tab::Activity => &mut self.activity,
+            Tab::Lanes => &mut self.lanes,
+            Tab::Ladder => &mut self.ladder,
+            Tab::Protocol => &mut self.protocol,
+            Tab::Review => &mut self.review,
+        };
+        (tab, &self.shared)
+    }
+
+    pub fn say(&mut self, level: Level, text: impl Into<String>) {
+        self.status = Some(Status { level, text: text.into(), at: self.shared.now });
+    }
+
+    /// Whether Enter would send a text of several lines.
+    pub fn is_composing(&self) -> bool {
+        matches!(self.dialog, Some(Dialog::Prompt(_)))
     }
 }

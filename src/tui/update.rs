@@ -1,182 +1,303 @@
 //! How each message changes the model. Nothing here does I/O or waits.
 
-use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
-use ratatui::style::Style;
-use ratatui_textarea::{TextArea, WrapMode};
+use crossterm::event::{KeyCode, KeyEvent};
+use ratatui::layout::Position;
 
-use super::board::State;
-use super::keys::{Action, action_for};
-use super::model::{Effect, Model, Msg, Overlay, Prompt, Purpose, Tab};
-use crate::forge::ops::{AskAnswer, AskPost};
-use crate::protocol::{Event, Level, Task, Verdict};
+use super::dialogs::{Choice, Dialog, Picker, Purpose, Reply};
+use super::keys::{Action, Key, Motion};
+use super::messages::{Crew, Effect, Loaded, Msg, Slot};
+use super::model::{Model, Tab, Target};
+use super::tabs::Outcome;
+use super::widgets::{Editor, Pane};
+use crate::protocol::{Event, Level, Repo, limits};
 use crate::text;
-use crate::work::Update;
+use crate::work::{MAX_JOBS, Update};
+
+const ROWS_PER_NOTCH: usize = 3;
 
 pub fn update(model: &mut Model, msg: Msg) -> Vec<Effect> {
+    if matches!(msg, Msg::Key(_) | Msg::Click(_) | Msg::Wheel(..)) {
+        (model.status, model.shared.last_input) = (None, model.shared.now);
+    }
+    let mut effects = match msg {
+        Msg::Key(key) => press(model, key),
+        Msg::Click(at) => click(model, at),
+        Msg::Wheel(at, motion) => wheel(model, at, motion),
+        Msg::Changed { changes, is_first } => {
+            if is_first {
+                model.shared.board.clear();
+                model.protocol = Default::default();
+            }
+            let has_new_repos = changes.repos != model.shared.board.repos;
+            let calls = model.shared.board.apply(changes);
+            let steering = (has_new_repos && model.shared.crew == Crew::On).then(|| work(model));
+            steering.into_iter().chain(calls.then_some(Effect::Bell)).collect()
+        }
+        other => {
+            hear(model, other);
+            Vec::new()
+        }
+    };
+    effects.extend(request_loads(model));
+    effects
+}
+
+/// The messages that only change what is shown.
+fn hear(model: &mut Model, msg: Msg) {
     match msg {
-        Msg::Key(key) => return press(model, key),
-        Msg::Scroll(motion) if model.overlay.is_none() => return act(model, Action::Move(motion)),
-        Msg::Scroll(_) => {}
-        Msg::Paste(pasted) => {
-            if let Some(Overlay::Prompt(prompt)) = &mut model.overlay {
-                prompt.input.insert_str(text::printable(&pasted.replace("\r\n", "\n").replace('\r', "\n")));
+        Msg::Paste(pasted) => paste(model, &pasted),
+        Msg::Background(colour) => model.colours.background = Some(colour),
+        Msg::Loaded(loaded @ (Loaded::Models(..) | Loaded::Themes(_) | Loaded::Inspection(..))) => {
+            if let Some(dialog) = &mut model.dialog {
+                dialog.receive(loaded);
             }
         }
-        Msg::Tick(now) => model.shared.now = now,
-        Msg::Changed(changes) => {
-            model.shared.board.apply(changes);
-            model.last_change = model.shared.now;
-            model.protocol.catch_up(&model.shared);
-            return refresh(model);
+        Msg::Loaded(loaded) => {
+            let (tab, shared) = model.current_mut();
+            tab.receive(loaded, shared);
         }
-        Msg::Transcript(lane, events) => model.lanes.add_to_transcript(&lane, events, &model.shared.theme),
-        Msg::Diff(ask, files) => model.review.show(&ask, files, &model.shared),
+        Msg::Crew(crew) => model.shared.crew = crew,
         Msg::Worker(update) => {
             if let Update::Event { job: None, event: Event::Note { level: Level::Error, text }, .. } = &update {
-                model.status = Some((Level::Error, text.clone()));
+                model.say(
+                    Level::Error,
+                    format!("{text} {}", model.shared.keymap.spell("Press {model} to choose a model.")),
+                );
             }
             model.activity.hear(update, &model.shared);
         }
         Msg::Lander(Update::Event { lane, at, event, .. }) => {
-            if let Event::Note { level, text } = &event
-                && *level != Level::Info
-            {
-                model.status = Some((*level, format!("{lane}: {text}")));
+            if let Event::Note { level: level @ (Level::Success | Level::Warning | Level::Error), text } = &event {
+                model.say(*level, format!("{lane}: {text}"));
             }
             model.activity.hear(Update::Event { job: None, lane, at, event }, &model.shared);
         }
-        Msg::Lander(_) => {}
-        Msg::Done(result) => {
-            if let Some(Overlay::Prompt(prompt)) = &mut model.overlay
-                && std::mem::take(&mut prompt.is_sent)
-                && result.is_ok()
-            {
-                model.overlay = None;
-            }
-            model.status =
-                Some(result.map_or_else(|error| (Level::Error, error.with_hint()), |done| (Level::Success, done)));
+        Msg::Linked(repo) => {
+            hear(model, Msg::Done(Ok(format!("Linked {repo}"))));
+            model.tab = Tab::Lanes;
         }
-        Msg::Failed(error) => model.status = Some((Level::Error, error.with_hint())),
+        Msg::Done(result) => {
+            if model.dialog.as_mut().is_some_and(Dialog::was_sent) && result.is_ok() {
+                model.dialog = None;
+            }
+            model.ladder.edits += 1;
+            match result {
+                Ok(done) => model.say(Level::Success, done),
+                Err(error) => model.say(Level::Error, error.with_hint()),
+            }
+        }
+        Msg::Failed(cause) => model.say(Level::Error, cause),
+        _ => {}
     }
-    Vec::new()
 }
 
-/// Loads what the tab in sight needs.
-fn refresh(model: &mut Model) -> Vec<Effect> {
-    match model.tab {
-        Tab::Lanes => model.lanes.refresh(&model.shared),
-        Tab::Review => model.review.refresh(&model.shared),
-        Tab::Activity | Tab::Protocol => Vec::new(),
+/// Asks for what the screen needs and has not asked for, and lets go of what it no longer needs.
+fn request_loads(model: &mut Model) -> Vec<Effect> {
+    let (tab, shared) = model.current_mut();
+    let mut wanted = tab.wants(shared);
+    wanted.extend(model.dialog.iter_mut().flat_map(Dialog::wants));
+    let earlier = std::mem::replace(&mut model.requested, wanted);
+    let is_idle = |slot: &Slot| model.requested.iter().all(|load| Slot::from(load) != *slot);
+    let new = model.requested.iter().filter(|load| !earlier.contains(load)).cloned().map(Effect::Load);
+    earlier.iter().map(Slot::from).filter(is_idle).map(Effect::Unload).chain(new).collect()
+}
+
+fn paste(model: &mut Model, pasted: &str) {
+    let editor = model.dialog.as_mut().and_then(Dialog::editor).or(model.query.as_mut());
+    if editor.is_some_and(|editor| !editor.paste(pasted)) {
+        model.say(Level::Error, format!("That would be more than the limit of {} bytes.", limits::TEXT_BYTES));
+    }
+    apply_query(model);
+}
+
+fn apply_query(model: &mut Model) {
+    if let (Some(typed), Some(query)) = (model.query.as_ref().map(Editor::text), model.current_mut().0.query()) {
+        *query = typed;
     }
 }
 
 fn press(model: &mut Model, key: KeyEvent) -> Vec<Effect> {
-    model.status = None;
-    let action = action_for(key, model.tab);
-    match model.overlay.take() {
-        None => action.map(|action| act(model, action)).unwrap_or_default(),
-        Some(Overlay::ConfirmQuit) if action == Some(Action::Quit) || key.code == KeyCode::Char('y') => {
-            vec![Effect::Quit]
+    let action = model.shared.keymap.action_for(key.into(), model.tab);
+    if action == Some(Action::Suspend) && !key.modifiers.is_empty() {
+        return vec![Effect::Suspend];
+    }
+    if let Some(dialog) = &mut model.dialog {
+        let reply = dialog.press(key, action);
+        return follow(model, reply);
+    }
+    let Some(query) = &mut model.query else { return action.map(|action| act(model, action)).unwrap_or_default() };
+    match key.code {
+        KeyCode::Enter => model.query = None,
+        KeyCode::Up => return act(model, Action::Move(Motion::Up)),
+        KeyCode::Down => return act(model, Action::Move(Motion::Down)),
+        code if code == KeyCode::Esc || Key::from(key) == Key::INTERRUPT => {
+            model.query = None;
+            model.current_mut().0.query().into_iter().for_each(String::clear);
         }
-        Some(Overlay::Help | Overlay::ConfirmQuit) => Vec::new(),
-        Some(Overlay::Prompt(mut prompt)) => {
-            let effects = match (key.code, key.modifiers) {
-                (KeyCode::Esc, _) | (KeyCode::Char('c'), KeyModifiers::CONTROL) => return Vec::new(),
-                (KeyCode::Enter, KeyModifiers::NONE) => send(&mut prompt),
-                (KeyCode::Char('j'), KeyModifiers::CONTROL) => {
-                    prompt.input.insert_newline();
-                    Vec::new()
-                }
-                _ => {
-                    prompt.input.input(key);
-                    Vec::new()
-                }
-            };
-            model.overlay = Some(Overlay::Prompt(prompt));
-            effects
+        _ => {
+            query.press(key);
+            apply_query(model);
         }
     }
+    Vec::new()
 }
 
-fn send(prompt: &mut Prompt) -> Vec<Effect> {
-    let text = prompt.input.lines().join("\n").trim().to_owned();
-    if text.is_empty() || std::mem::replace(&mut prompt.is_sent, true) {
-        return Vec::new();
-    }
-    vec![match &prompt.purpose {
-        Purpose::NewAsk { repo, lane } => {
-            Effect::Post(AskPost { lane: lane.clone(), ..AskPost::task(repo.clone(), &Task::new(text)) })
+fn targets_at(model: &Model, at: Position) -> Vec<Target> {
+    model
+        .shared
+        .targets
+        .borrow()
+        .iter()
+        .rev()
+        .filter(|(area, _)| area.contains(at))
+        .map(|(_, target)| *target)
+        .collect()
+}
+
+fn click(model: &mut Model, at: Position) -> Vec<Effect> {
+    let reply = match (targets_at(model, at).first(), &mut model.dialog) {
+        (_, Some(Dialog::Help(_))) => Reply::Leave,
+        (Some(Target::Click(action)), Some(Dialog::Picker(picker))) => picker.act(*action),
+        (Some(Target::Click(action)), None) => {
+            model.query = None;
+            return act(model, *action);
         }
-        Purpose::RequestChanges { ticket, follow_up } => Effect::Answer(AskAnswer {
-            ticket: ticket.clone(),
-            verdict: Verdict::Deny,
-            reason: text,
-            follow_up: *follow_up,
-        }),
-    }]
+        _ => Reply::Stay,
+    };
+    follow(model, reply)
 }
 
-fn open_prompt(model: &mut Model, purpose: Option<Purpose>) {
-    let mut input = TextArea::default();
-    input.set_wrap_mode(WrapMode::WordOrGlyph);
-    input.set_cursor_line_style(Style::new());
-    model.overlay = purpose.map(|purpose| Overlay::Prompt(Box::new(Prompt { purpose, input, is_sent: false })));
+fn wheel(model: &mut Model, at: Position, motion: Motion) -> Vec<Effect> {
+    let is_over_pane = targets_at(model, at).iter().any(|target| matches!(target, Target::SidePane));
+    match &mut model.dialog {
+        Some(Dialog::Picker(picker)) => drop(picker.act(Action::Move(motion))),
+        Some(Dialog::Help(pane)) => pane.scroll(motion),
+        Some(_) => {}
+        None if is_over_pane => return (0..ROWS_PER_NOTCH).flat_map(|_| act(model, Action::Scroll(motion))).collect(),
+        None => return act(model, Action::Move(motion)),
+    }
+    Vec::new()
+}
+
+/// Carries out what a dialog made of a key.
+fn follow(model: &mut Model, reply: Reply) -> Vec<Effect> {
+    let choice = match reply {
+        Reply::Stay => return Vec::new(),
+        Reply::Send(effect) => return vec![effect],
+        Reply::Leave => {
+            if let Some(Dialog::Prompt(prompt)) = model.dialog.take() {
+                model.draft = Some(prompt).filter(|prompt| !prompt.is_sent);
+            }
+            return Vec::new();
+        }
+        Reply::Choose(choice) => choice,
+    };
+    model.dialog = None;
+    match choice {
+        Choice::Run(effect) => return vec![*effect],
+        Choice::Comment(spot, text) => model.review.comment(spot, text),
+        Choice::Filter(facet, value) => model.protocol.filter(facet, value),
+        Choice::Commit(commit) => model.ladder.show_commit(commit),
+        Choice::Lane(repo, lane) => match model.shared.board.task_in(&repo, &lane) {
+            Some(task) => {
+                model.lanes.open(task, &model.shared);
+                model.tab = Tab::Lanes;
+            }
+            None => model.say(Level::Warning, format!("Lane {lane} is not in this queue.")),
+        },
+        Choice::Theme(theme) => {
+            model.theme = theme;
+            return vec![Effect::SaveTheme(model.theme.name.clone())];
+        }
+        Choice::Model(provider, name) => {
+            model.shared.author = format!("{provider}/{name}");
+            // Jobs that are under way keep the model that they have.
+            let restarts = model.shared.crew == Crew::On && model.activity.running() == 0;
+            let restart = restarts.then(|| [Effect::StopWork, work(model)]).into_iter().flatten();
+            return [Effect::UseModel { provider, model: name }].into_iter().chain(restart).collect();
+        }
+    }
+    Vec::new()
+}
+
+fn work(model: &Model) -> Effect {
+    Effect::Work { repos: model.shared.board.repos.clone(), jobs: model.shared.jobs }
+}
+
+fn repo_in_sight(model: &Model) -> Option<&Repo> {
+    let board = &model.shared.board;
+    model.current().repo(&model.shared).and_then(|repo| board.repo(&repo)).or(board.repos.first())
+}
+
+/// Asks first, if `effect` would stop agents.
+fn stopping(model: &Model, title: &str, effect: Effect) -> Outcome {
+    match model.activity.running() {
+        0 => effect.into(),
+        jobs => {
+            let question =
+                format!("{} will stop. Work is saved, and goes back in the queue.", text::count(jobs, "job"));
+            Outcome::Open(Dialog::confirm(title.to_owned(), question, effect))
+        }
+    }
 }
 
 fn act(model: &mut Model, action: Action) -> Vec<Effect> {
-    let position = model.tabs.iter().position(|tab| *tab == model.tab).unwrap_or(0);
-    let mut effects = Vec::new();
-    match action {
-        Action::Tab(number) => model.tab = model.tabs.get(number).copied().unwrap_or(model.tab),
-        Action::NextTab => return act(model, Action::Tab((position + 1) % model.tabs.len())),
-        Action::PreviousTab => return act(model, Action::Tab((position + model.tabs.len() - 1) % model.tabs.len())),
-        Action::Help => model.overlay = Some(Overlay::Help),
-        Action::Quit if model.activity.running() > 0 => model.overlay = Some(Overlay::ConfirmQuit),
-        Action::Quit => return vec![Effect::Quit],
-        Action::Suspend => return vec![Effect::Suspend],
-        Action::Copy => return vec![Effect::Copy(text_of_tab(model))],
-        Action::NewAsk => {
-            let selected = model.lanes.current(&model.shared).map(|(_, step)| &step.repo);
-            let repo = selected.or(model.shared.board.repos.first().map(|repo| &repo.slug)).cloned();
-            let lane = model.lanes.open_lane(&model.shared).filter(|_| model.tab == Tab::Lanes);
-            open_prompt(model, repo.map(|repo| Purpose::NewAsk { repo, lane }));
+    match outcome_of(model, action) {
+        Outcome::Nothing => {}
+        Outcome::Run(effects) => return effects,
+        Outcome::Refuse(why) => model.say(Level::Warning, why),
+        Outcome::Open(Dialog::Prompt(fresh)) => {
+            let draft = model.draft.take_if(|draft| draft.purpose == fresh.purpose);
+            model.dialog = Some(Dialog::Prompt(draft.unwrap_or(fresh)));
         }
-        Action::ShowReview => {
-            let selected = model.lanes.current(&model.shared).filter(|(row, _)| row.state == State::NeedsReview);
-            effects = model.review.select(selected.map(|(_, step)| step));
+        Outcome::Open(dialog) => model.dialog = Some(dialog),
+        Outcome::Review(task) => {
+            model.review.show(model.shared.board.tasks.get(task), &model.shared);
+            model.review.note_press(&model.shared);
             model.tab = Tab::Review;
         }
-        Action::Approve => return approve(model),
-        Action::SendBack | Action::Reject => {
-            let follow_up = action == Action::SendBack;
-            open_prompt(
-                model,
-                model.review.on_screen(&model.shared).map(|ticket| Purpose::RequestChanges { ticket, follow_up }),
-            );
+    }
+    Vec::new()
+}
+
+fn outcome_of(model: &mut Model, action: Action) -> Outcome {
+    let (position, tabs) = (model.tabs.iter().position(|tab| *tab == model.tab).unwrap_or(0), model.tabs.len().max(1));
+    let no_repo = || Outcome::Refuse("No repo is being watched. Link or track one in the explore tab.".to_owned());
+    match action {
+        Action::Tab(number) => model.tab = model.tabs.get(number).copied().unwrap_or(model.tab),
+        Action::NextTab => return outcome_of(model, Action::Tab((position + 1) % tabs)),
+        Action::PreviousTab => return outcome_of(model, Action::Tab((position + tabs - 1) % tabs)),
+        Action::Help => return Outcome::Open(Dialog::Help(Pane::from_top())),
+        Action::Theme => return Outcome::Open(Dialog::Picker(Picker::of_themes(&model.theme))),
+        Action::Model => return Outcome::Open(Dialog::Picker(Picker::of_models(&model.shared.author))),
+        Action::Quit => return stopping(model, "Quit?", Effect::Quit),
+        Action::Suspend => return Effect::Suspend.into(),
+        Action::Copy => return Effect::Copy(model.current().text(&model.shared)).into(),
+        Action::Shell => return Effect::Shell(repo_in_sight(model).and_then(|repo| repo.path.clone())).into(),
+        Action::NewAsk => {
+            let Some(repo) = repo_in_sight(model).map(|repo| repo.slug.clone()) else { return no_repo() };
+            let lane = model.lanes.open_lane(&model.shared).filter(|_| model.tab == Tab::Lanes);
+            return Outcome::Open(Dialog::prompt(Purpose::NewAsk { repo, lane }, ""));
         }
-        _ => match model.tab {
-            Tab::Activity => model.activity.act(action),
-            Tab::Lanes => effects = model.lanes.act(action, &model.shared),
-            Tab::Protocol => model.protocol.act(action, &model.shared),
-            Tab::Review => effects = model.review.act(action, &model.shared),
-        },
+        Action::Workers if model.shared.crew == Crew::On => {
+            return stopping(model, "Stop the workers?", Effect::StopWork);
+        }
+        Action::Workers if model.shared.board.repos.is_empty() => return no_repo(),
+        Action::Workers => return work(model).into(),
+        Action::MoreJobs | Action::FewerJobs => {
+            let jobs = if action == Action::MoreJobs { model.shared.jobs + 1 } else { model.shared.jobs - 1 };
+            model.shared.jobs = jobs.clamp(1, MAX_JOBS.into());
+            model.say(Level::Info, format!("Workers take {} at once.", text::count(model.shared.jobs, "task")));
+            return Outcome::Run((model.shared.crew == Crew::On).then(|| work(model)).into_iter().collect());
+        }
+        Action::Search => model.query = model.current_mut().0.query().map(|query| Editor::line(query)),
+        _ => {
+            let (tab, shared) = model.current_mut();
+            match tab.query().filter(|query| action == Action::Back && !query.is_empty()) {
+                Some(query) => query.clear(),
+                None => return tab.act(action, shared),
+            }
+        }
     }
-    effects.extend(refresh(model));
-    effects
-}
-
-fn approve(model: &Model) -> Vec<Effect> {
-    let Some(ticket) = model.review.on_screen(&model.shared) else { return Vec::new() };
-    let land = model.shared.board.repo(&ticket.repo).map(|repo| Effect::Land(Box::new(repo.clone())));
-    let answer = AskAnswer { ticket, verdict: Verdict::Grant, reason: String::new(), follow_up: false };
-    [Effect::Answer(answer)].into_iter().chain(land).collect()
-}
-
-fn text_of_tab(model: &Model) -> String {
-    match model.tab {
-        Tab::Activity => model.activity.text(),
-        Tab::Lanes => model.lanes.text(&model.shared),
-        Tab::Protocol => model.protocol.text(&model.shared),
-        Tab::Review => model.review.text(),
-    }
+    Outcome::Nothing
 }

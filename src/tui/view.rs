@@ -1,144 +1,185 @@
-//! The frame around the tabs: header, footer and overlays.
+//! The frame around the tabs: header, status, footer and dialogs.
+
+use std::time::Duration;
 
 use ratatui::Frame;
-use ratatui::layout::{Constraint, Layout, Rect};
+use ratatui::layout::{Constraint, Layout, Margin, Rect};
+use ratatui::style::Style;
 use ratatui::text::{Line, Span};
-use ratatui::widgets::{Clear, Paragraph};
+use ratatui::widgets::Clear;
 
 use super::board::State;
-use super::keys::bindings;
-use super::model::{Model, Overlay, Prompt, Purpose, Tab};
-use super::theme::Theme;
-use super::widgets::{Pane, lines, panel};
+use super::dialogs::{Dialog, key_hint};
+use super::keys::Action;
+use super::messages::Crew;
+use super::model::{Model, Shared, Status, Tab, Target};
+use super::theme::Role;
+use super::widgets::{draw_rows, wrap};
+use crate::protocol::Level;
 use crate::text;
 
+/// Good news goes by itself. The rest stays until a key is pressed.
+const NEWS_LIFE: Duration = Duration::from_secs(4);
+const STATUS_ROWS: usize = 4;
+const SPARK_HOURS: usize = 8;
+
 pub fn view(model: &Model, frame: &mut Frame<'_>) {
-    let (shared, width) = (&model.shared, usize::from(frame.area().width));
-    let status = model
-        .status
-        .as_ref()
-        .map(|(level, text)| lines(&text::headline(text, 400), shared.theme.level(*level)))
-        .unwrap_or_default();
-    let status_rows = status.first().map_or(0, |line| line.width().div_ceil(width.saturating_sub(12).max(1)).min(3));
-    let heights = [1, u16::from(model.banner.is_some())].map(Constraint::Length);
-    let [header, banner, body, notice, footer] = Layout::vertical([
-        heights[0],
-        heights[1],
-        Constraint::Fill(1),
-        Constraint::Length(status_rows as u16),
-        Constraint::Length(1),
-    ])
-    .areas(frame.area());
-    two_sided(frame, header, tab_bar(model), place(model));
-    frame.render_widget(
-        Line::styled(format!(" {}", model.banner.as_deref().unwrap_or_default()), shared.theme.warning),
-        banner,
-    );
-    match model.tab {
-        Tab::Activity => model.activity.view(frame, body, shared),
-        Tab::Lanes => model.lanes.view(frame, body, shared),
-        Tab::Protocol => model.protocol.view(frame, body, shared),
-        Tab::Review => model.review.view(frame, body, shared),
-    }
-    Pane::from_top().draw(frame, notice.inner(ratatui::layout::Margin::new(1, 0)), &status, 0);
-    let keys =
-        bindings(model.tab).filter(|binding| !binding.word.is_empty()).map(|binding| (binding.shown, binding.word));
-    two_sided(frame, footer, key_hints(keys, &shared.theme), needs(model));
-    match &model.overlay {
-        Some(Overlay::Help) => help(frame, model),
-        Some(Overlay::ConfirmQuit) => confirm_quit(frame, model),
-        Some(Overlay::Prompt(prompt)) => ask_for_text(frame, prompt, &shared.theme),
-        None => {}
-    }
-}
-
-/// The right side is left out where there is no room for both.
-fn two_sided(frame: &mut Frame<'_>, area: Rect, left: Line<'_>, right: Line<'_>) {
-    if left.width() + right.width() <= usize::from(area.width) {
-        frame.render_widget(right.right_aligned(), area);
-    }
-    frame.render_widget(left, area);
-}
-
-fn tab_bar(model: &Model) -> Line<'static> {
-    let theme = &model.shared.theme;
-    let mut bar = Line::from(Span::styled(" zz ", theme.key));
-    for (at, &tab) in model.tabs.iter().enumerate() {
-        let waiting = if tab == Tab::Review { model.shared.board.count(State::NeedsReview) } else { 0 };
-        bar.push_span(Span::styled(
-            format!(" {} {tab} ", at + 1),
-            if tab == model.tab { theme.current_tab } else { Default::default() },
-        ));
-        bar.spans.extend((waiting > 0).then(|| Span::styled(format!("●{waiting} "), theme.attention)));
-    }
-    bar
-}
-
-fn place(model: &Model) -> Line<'static> {
     let shared = &model.shared;
-    let repos = match &shared.board.repos[..] {
-        [repo] => format!("{} · {}", repo.slug.name(), text::headline(&repo.settings.branch, 20)),
-        repos => text::count(repos.len(), "repo"),
+    shared.targets.borrow_mut().clear();
+    shared.stale_in.set(None);
+    let banner_rows = Constraint::Length(model.banner.is_some().into());
+    let [header, banner, body, footer] =
+        Layout::vertical([Constraint::Length(1), banner_rows, Constraint::Fill(1), Constraint::Length(1)])
+            .areas(frame.area());
+    view_header(model, frame, header);
+    draw_rows(frame, banner, model.banner.iter().map(|banner| Line::styled(format!(" {banner}"), Role::Warning)));
+    model.current().view(frame, body, shared);
+    view_footer(model, frame, footer.inner(Margin::new(1, 0)));
+    let preview = match &model.dialog {
+        Some(Dialog::Picker(picker)) => picker.preview(),
+        _ => None,
     };
-    let jobs = (shared.jobs > 0).then(|| format!(" · {}/{} busy", model.activity.running(), shared.jobs));
-    Line::styled(format!("{repos}{} ", jobs.unwrap_or_default()), shared.theme.muted)
-}
-
-fn needs(model: &Model) -> Line<'static> {
-    let (board, theme) = (&model.shared.board, &model.shared.theme);
-    let counts = [
-        (State::Stuck, "stuck", theme.error),
-        (State::Waiting, "waiting", theme.warning),
-        (State::NeedsReview, "to review", theme.attention),
-    ];
-    let present = counts.into_iter().filter(|(state, ..)| board.count(*state) > 0);
-    present.map(|(state, word, look)| Span::styled(format!(" {} {word} ", board.count(state)), look)).collect()
-}
-
-fn key_hints<'a>(keys: impl IntoIterator<Item = (&'a str, &'a str)>, theme: &Theme) -> Line<'static> {
-    let hint =
-        |(key, word)| [Span::styled(format!(" {key}"), theme.key), Span::styled(format!(" {word} "), theme.muted)];
-    keys.into_iter().flat_map(hint).collect()
-}
-
-fn dialog(frame: &mut Frame<'_>, title: &str, rows: usize, theme: &Theme) -> Rect {
-    let area = frame.area().centered(Constraint::Length(72), Constraint::Length(rows as u16 + 2));
-    frame.render_widget(Clear, area);
-    panel(frame, area, title, theme)
-}
-
-fn help(frame: &mut Frame<'_>, model: &Model) {
-    let theme = &model.shared.theme;
-    let rows: Vec<_> = bindings(model.tab)
-        .map(|binding| Line::from(vec![Span::styled(text::pad(binding.shown, 7), theme.key), Span::raw(binding.help)]))
-        .collect();
-    let inside = dialog(frame, &format!("Keys · {}", model.tab), rows.len(), theme);
-    frame.render_widget(Paragraph::new(rows), inside);
-}
-
-fn confirm_quit(frame: &mut Frame<'_>, model: &Model) {
-    let theme = &model.shared.theme;
-    let inside = dialog(frame, "Quit?", 3, theme);
-    let question = format!(
-        "{} will stop. Work is saved, and goes back in the queue.",
-        text::count(model.activity.running(), "job")
-    );
-    frame.render_widget(
-        Paragraph::new(vec![question.into(), Line::default(), key_hints([("q", "quit"), ("esc", "stay")], theme)]),
-        inside,
-    );
-}
-
-fn ask_for_text(frame: &mut Frame<'_>, prompt: &Prompt, theme: &Theme) {
-    let title = match &prompt.purpose {
-        Purpose::NewAsk { repo, .. } => format!("New task for {}", repo.name()),
-        Purpose::RequestChanges { follow_up: true, .. } => "What should the agent change?".to_owned(),
-        Purpose::RequestChanges { .. } => "Why is it rejected? Its Lane will close".to_owned(),
-    };
-    let inside = dialog(frame, &title, 7, theme);
-    let [input, hints] = Layout::vertical([Constraint::Fill(1), Constraint::Length(1)]).areas(inside);
-    if !input.is_empty() {
-        frame.render_widget(&prompt.input, input);
+    if let Some(dialog) = &model.dialog {
+        let area = frame.area();
+        if preview.is_none() {
+            frame.buffer_mut().set_style(area, Style::reset().patch(Role::Border));
+        }
+        shared.targets.borrow_mut().clear();
+        dialog.view(frame, area, model.tab, shared);
     }
-    frame.render_widget(key_hints([("enter", "send"), ("ctrl+j", "new line"), ("esc", "cancel")], theme), hints);
+    model.status.iter().filter(|_| model.query.is_none()).for_each(|status| view_status(status, frame, shared));
+    preview.unwrap_or(&model.theme).paint(frame.buffer_mut(), model.colours);
+}
+
+/// What needs a person: each count with its word.
+fn needs(shared: &Shared) -> impl Iterator<Item = (String, Role)> {
+    let kinds = [
+        (State::Stuck, "stuck", Role::Error),
+        (State::Waiting, "waiting", Role::Warning),
+        (State::Review, "to review", Role::Attention),
+    ];
+    let counts = kinds.map(|(state, word, role)| (shared.board.in_state(state).len(), word, role));
+    counts.into_iter().filter(|(count, ..)| *count > 0).map(|(count, word, role)| (format!("{count} {word}"), role))
+}
+
+/// The terminal's title. None of it is anyone else's text.
+pub fn title(model: &Model) -> String {
+    ["zz".to_owned()].into_iter().chain(needs(&model.shared).map(|(words, _)| words)).collect::<Vec<_>>().join(" · ")
+}
+
+/// Draws `items` from the left of `area` for as long as they fit, and returns what is left of it.
+fn clickable(
+    frame: &mut Frame<'_>,
+    mut area: Rect,
+    items: impl Iterator<Item = (Line<'static>, Action)>,
+    shared: &Shared,
+) -> Rect {
+    for (line, action) in items {
+        let Some(width) = u16::try_from(line.width()).ok().filter(|width| *width <= area.width) else { break };
+        shared.on(Rect { width, ..area }, Target::Click(action));
+        draw_rows(frame, Rect { width, ..area }, [line]);
+        (area.x, area.width) = (area.x + width, area.width - width);
+    }
+    area
+}
+
+/// Draws the last of `pieces` that fit at the right of `area`, and returns what is left of it.
+fn at_right(frame: &mut Frame<'_>, area: Rect, pieces: &[Span<'static>]) -> Rect {
+    let joined = |from: usize| {
+        Line::from_iter(
+            pieces[from..].iter().flat_map(|piece| [Span::styled(" · ", Role::Border), piece.clone()]).skip(1),
+        )
+    };
+    let line = (0..pieces.len()).map(joined).find(|line| line.width() < area.width.into()).unwrap_or_default();
+    let width = area.width - line.width() as u16;
+    draw_rows(frame, area, [line.right_aligned()]);
+    Rect { width, ..area }
+}
+
+fn view_header(model: &Model, frame: &mut Frame<'_>, area: Rect) {
+    let shared = &model.shared;
+    let label = |(at, &tab): (usize, &Tab)| {
+        let (number, name) =
+            if tab == model.tab { (Role::CurrentTab, Role::CurrentTab) } else { (Role::Muted, Role::Text) };
+        let is_named = tab == model.tab || area.width >= 64;
+        let mut label = Line::from(Span::styled(format!(" {} ", at + 1), number));
+        label.extend(is_named.then(|| Span::styled(format!("{tab} "), name)));
+        let waiting = Some(shared.board.in_state(State::Review).len()).filter(|count| *count > 0 && tab == Tab::Review);
+        label
+            .extend(waiting.map(|count| {
+                Span::styled(format!("●{count} "), if tab == model.tab { name } else { Role::Attention })
+            }));
+        (label, Action::Tab(at))
+    };
+    let logo = (Span::styled(" zz ", Role::Key).into(), Action::Help);
+    let rest = clickable(frame, area, [logo].into_iter().chain(model.tabs.iter().enumerate().map(label)), shared);
+    let muted = |text: &str| Span::styled(text::headline(text, 32), Role::Muted);
+    let mut pieces =
+        Vec::from_iter((shared.crew == Crew::On && !shared.author.is_empty()).then(|| muted(&shared.author)));
+    match &shared.board.repos[..] {
+        [] => {}
+        [repo] => pieces
+            .extend([muted(&repo.settings.branch), Span::styled(text::headline(repo.slug.name(), 24), Role::Heading)]),
+        repos => pieces.push(muted(&text::count(repos.len(), "repo"))),
+    }
+    pieces.extend(match shared.crew {
+        Crew::Off => None,
+        Crew::Stopping => Some(Span::styled("stopping…", Role::Warning)),
+        Crew::On => Some(Span::styled(format!("{}/{} working", model.activity.running(), shared.jobs), Role::Accent)),
+    });
+    at_right(frame, Rect { width: rest.width.saturating_sub(1), ..rest }, &pieces);
+}
+
+fn view_footer(model: &Model, frame: &mut Frame<'_>, area: Rect) {
+    let shared = &model.shared;
+    if let Some(query) = &model.query {
+        let [mark, typed] = Layout::horizontal([Constraint::Length(2), Constraint::Fill(1)]).areas(area);
+        draw_rows(frame, mark, [Line::styled("/", Role::Key)]);
+        return query.draw(frame, typed, true);
+    }
+    let hint = |action| shared.keymap.hint(action).map(|(key, word)| (Line::from_iter(key_hint(&key, &word)), action));
+    let needs = needs(shared).map(|(words, role)| Span::styled(words, role));
+    let pieces: Vec<_> = landings(shared).filter(|_| area.width >= 120).into_iter().chain(needs).collect();
+    // The keys matter more than counts that the tabs show too.
+    let room = if area.width >= 100 || model.tab != Tab::Review { at_right(frame, area, &pieces) } else { area };
+    let help = hint(Action::Help).map_or(0, |(line, _)| line.width() as u16);
+    let hints = model.current().hints(shared).into_iter().filter_map(hint);
+    let rest = clickable(frame, Rect { width: room.width.saturating_sub(help), ..room }, hints, shared);
+    clickable(
+        frame,
+        Rect { width: room.right() - rest.x, ..rest },
+        [Action::Help, Action::Quit].into_iter().filter_map(hint),
+        shared,
+    );
+}
+
+/// How many changes landed in each of the last hours.
+fn landings(shared: &Shared) -> Option<Span<'static>> {
+    let mut hours = [0_usize; SPARK_HOURS];
+    let ago = shared.board.feed.landings.iter().rev().map(|at| shared.since(*at).as_secs() as usize / 3600);
+    ago.take_while(|ago| *ago < SPARK_HOURS).for_each(|ago| hours[SPARK_HOURS - 1 - ago] += 1);
+    let most = hours.into_iter().max().filter(|most| *most > 0)?;
+    let bars: String =
+        hours.iter().map(|count| ['▁', '▂', '▃', '▄', '▅', '▆', '▇'][(count * 6).div_ceil(most)]).collect();
+    Some(Span::styled(format!("landed/h {bars}"), Role::Muted))
+}
+
+/// Over the footer, and upwards if it is long.
+fn view_status(status: &Status, frame: &mut Frame<'_>, shared: &Shared) {
+    let mark = match status.level {
+        Level::Warning | Level::Error => "! ",
+        _ if shared.since(status.at) >= NEWS_LIFE => return,
+        level => {
+            shared.redraw_in(NEWS_LIFE - shared.since(status.at));
+            if level == Level::Success { "✓ " } else { "· " }
+        }
+    };
+    let words = text::printable(&text::abridge(&status.text, 1000)).replace('\n', " ");
+    let line = Span::styled(format!(" {mark}{words}"), Role::from(status.level)).into();
+    let rows = wrap(&line, frame.area().width.into(), 3);
+    let height = Constraint::Length(rows.len().min(STATUS_ROWS) as u16);
+    let [_, area] = Layout::vertical([Constraint::Fill(1), height]).areas(frame.area());
+    frame.render_widget(Clear, area);
+    shared.on(area, Target::SidePane);
+    draw_rows(frame, area, rows);
 }

@@ -12,7 +12,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::{OnceCell, mpsc};
+use tokio::sync::{OnceCell, mpsc, watch};
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -24,11 +24,12 @@ use crate::error::{Context, Error, Result};
 use crate::forge::Client;
 use crate::forge::ops::{AskClaimNext, Next};
 use crate::git::Git;
-use crate::protocol::{Claim, Class, Event, Level, Repo, Scope, Timestamp};
+use crate::protocol::{Claim, Class, Event, Level, Repo, Scope, Slug, Timestamp};
 use crate::provider::{Failure, FailureKind, Model, Provider};
 use crate::text;
 use job::Job;
 
+pub const MAX_JOBS: u8 = 128;
 pub const MAX_TURNS: u32 = 60;
 const FIRST_PAUSE: Duration = Duration::from_secs(2);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
@@ -61,13 +62,44 @@ pub struct Options {
     pub max_turns: u32,
     /// How often to look for what sends no wake-up: a dead worker, a cleaned checkout, a mended branch.
     pub poll: Duration,
+    /// Takes the place of `repos` and `jobs`, for a worker that is adjusted as it runs.
+    pub steering: Option<watch::Receiver<Steering>>,
+}
+
+/// With fewer jobs, those under way finish first.
+#[derive(Clone, Default)]
+pub struct Steering {
+    pub repos: Vec<Slug>,
+    pub jobs: usize,
 }
 
 impl Options {
     /// With no model and no program, a worker is the merge queue alone, as a person's process runs it after they approve.
     pub fn new(repos: Vec<Repo>, until_idle: bool) -> Self {
         let poll = Duration::from_secs(1);
-        Self { repos, scope: Scope::All, jobs: 1, until_idle, exec: None, model: None, max_turns: MAX_TURNS, poll }
+        Self {
+            repos,
+            scope: Scope::All,
+            jobs: 1,
+            until_idle,
+            exec: None,
+            model: None,
+            max_turns: MAX_TURNS,
+            poll,
+            steering: None,
+        }
+    }
+
+    /// What writes the changes, as far as is known without asking a provider.
+    pub fn author(&self) -> String {
+        match (&self.exec, &self.model) {
+            (Some(command), _) => text::headline(command, 60),
+            (_, Some(ModelSource::Ready(model))) => model.label(),
+            (_, Some(ModelSource::Provider(Provider { name, model, .. }))) => {
+                model.as_ref().map_or_else(|| (*name).to_owned(), |model| format!("{name}/{model}"))
+            }
+            (None, None) => String::new(),
+        }
     }
 
     fn needs_model(&self, class: Class) -> bool {
@@ -135,10 +167,21 @@ pub async fn run(
     }
     let at = Surroundings { client: at.client.autonomous(), ..at };
     let worker = Arc::new(Worker { at, options, model: OnceCell::new(), baselines: Default::default(), updates });
-    let free_jobs = (1..=worker.options.jobs).collect();
-    Loop { worker, cancel, running: JoinSet::new(), free_jobs, paused_until: None, pause: FIRST_PAUSE, fault: None }
-        .run()
-        .await
+    let Options { repos, jobs, steering, .. } = worker.options.clone();
+    let fixed = || watch::channel(Steering { repos: repos.into_iter().map(|repo| repo.slug).collect(), jobs }).1;
+    let (steering, busy_jobs) = (steering.unwrap_or_else(fixed), BTreeSet::new());
+    Loop {
+        worker,
+        cancel,
+        steering,
+        running: JoinSet::new(),
+        busy_jobs,
+        paused_until: None,
+        pause: FIRST_PAUSE,
+        fault: None,
+    }
+    .run()
+    .await
 }
 
 impl Worker {
@@ -174,7 +217,8 @@ struct Loop {
     worker: Arc<Worker>,
     cancel: CancellationToken,
     running: JoinSet<(usize, Option<Outage>)>,
-    free_jobs: BTreeSet<usize>,
+    busy_jobs: BTreeSet<usize>,
+    steering: watch::Receiver<Steering>,
     paused_until: Option<Instant>,
     pause: Duration,
     /// Once set, only landings are finished, and then the loop ends with it.
@@ -199,6 +243,7 @@ impl Loop {
             tokio::select! {
                 Some(ended) = self.running.join_next() => self.job_ended(ended.context("finish a job")),
                 Ok(()) = changes.changed() => {}
+                Ok(()) = self.steering.changed() => {}
                 () = tokio::time::sleep(nap) => {}
                 () = self.cancel.cancelled(), if !self.cancel.is_cancelled() => {}
             }
@@ -227,8 +272,10 @@ impl Loop {
 
     /// Claims an Ask for each free job. True if more may be freed soon.
     async fn fill_jobs(&mut self) -> bool {
-        while let Some(&job) = self.free_jobs.first().filter(|_| !self.cancel.is_cancelled()) {
-            let repos = self.worker.options.repos.iter().map(|repo| repo.slug.clone()).collect();
+        loop {
+            let Steering { repos, jobs } = self.steering.borrow().clone();
+            let has_room = self.busy_jobs.len() < jobs && !self.cancel.is_cancelled();
+            let Some(job) = (1..=jobs).find(|job| has_room && !self.busy_jobs.contains(job)) else { break };
             let request =
                 AskClaimNext { repos, classes: self.classes(), lease_ms: self.worker.at.lease.as_millis() as u64 };
             match self.worker.at.client.call(request).await {
@@ -250,7 +297,7 @@ impl Loop {
 
     /// Each job has a thread of its own, so it may call git without holding up the others or their leases.
     fn start(&mut self, number: usize, claim: Claim) {
-        self.free_jobs.remove(&number);
+        self.busy_jobs.insert(number);
         let (worker, cancel, runtime) =
             (self.worker.clone(), self.cancel.child_token(), tokio::runtime::Handle::current());
         self.running.spawn_blocking(move || (number, runtime.block_on(Job::new(worker, number, claim, cancel).run())));
@@ -259,7 +306,7 @@ impl Loop {
     fn job_ended(&mut self, ended: Result<(usize, Option<Outage>)>) {
         match ended {
             Ok((number, outage)) => {
-                self.free_jobs.insert(number);
+                self.busy_jobs.remove(&number);
                 match outage {
                     Some(outage) => self.suffer(outage),
                     None => self.pause = FIRST_PAUSE,

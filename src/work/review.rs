@@ -12,8 +12,7 @@ const MAX_DIFF_BYTES: usize = 60_000;
 impl Job {
     pub(super) async fn review(&self) -> Result<(), Stop> {
         let proposal: Proposal = self.claim.ask.payload_as()?;
-        let files =
-            self.client().call(GitDiff { repo: self.claim.repo.slug.clone(), head: proposal.head.clone() }).await?;
+        let files = self.client().call(GitDiff::of(self.claim.repo.slug.clone(), proposal.head.clone())).await?;
         let mut diff = diff_text(&files);
         if diff.len() > MAX_DIFF_BYTES {
             let titles: Vec<_> = files.iter().map(|file| file.title()).collect();

@@ -6,7 +6,7 @@ mod detect;
 mod environment;
 mod pool;
 
-pub use checkout::Checkout;
+pub use checkout::{Checkout, unsaved_diff};
 pub use command::{Ending, Finished, Run, Shell};
 pub use detect::{Detected, detect};
 pub use pool::{Pool, Purpose};

@@ -41,8 +41,15 @@ pub struct Pool {
 
 impl Pool {
     pub fn new(home: &Home, repo: &Repo, env: &Env, cancel: &CancellationToken) -> Result<Self> {
-        let folder = home.checkouts()?.canonicalize().context("find zz's home folder")?.join(repo.file_stem());
-        Ok(Self { folder, repo: repo.clone(), env: env.clone(), cancel: cancel.clone() })
+        Ok(Self { folder: Self::folder(home, repo)?, repo: repo.clone(), env: env.clone(), cancel: cancel.clone() })
+    }
+
+    pub(super) fn folder(home: &Home, repo: &Repo) -> Result<PathBuf> {
+        Ok(home.checkouts()?.canonicalize().context("find zz's home folder")?.join(repo.file_stem()))
+    }
+
+    pub(super) fn root(slot: &Path, repo: &Repo) -> PathBuf {
+        slot.join("tree").join(repo.slug.name())
     }
 
     /// Where the work of a process that died in `lane` is saved. The name holds the shard's head when that process
@@ -80,7 +87,7 @@ impl Pool {
             Err(fs::TryLockError::WouldBlock) => return Ok(None),
             locked => locked.context("lock a checkout")?,
         }
-        let root = folder.join("tree").join(self.repo.slug.name());
+        let root = Self::root(&folder, &self.repo);
         let shell = Shell::new(&root, self.repo.path.as_deref(), self.env.clone(), self.cancel.clone());
         let slot = Slot { folder, purpose, _lock: lock };
         let checkout = Checkout::new(slot, shell, Git::open(&self.repo.git_dir)?, self.repo.clone(), user.clone());

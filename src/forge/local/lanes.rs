@@ -1,13 +1,9 @@
-//! Lanes, their history and transcripts, and the feed that watchers follow.
+//! Lanes, their history and their transcripts.
 
 use super::{Op, Server};
 use crate::error::Result;
-use crate::forge::ops::{
-    Changes, ChangesSince, Cursor, LaneGet, LaneList, LaneLog, Serve, TranscriptAppend, TranscriptRead,
-};
-use crate::protocol::{
-    Ask, Entry, Event, Lane, LaneId, LaneStatus, Recorded, Repo, Role, Slug, lane_name, limits, short_id,
-};
+use crate::forge::ops::{LaneGet, LaneList, LaneLog, Serve, TranscriptAppend, TranscriptRead};
+use crate::protocol::{Ask, Entry, Event, Lane, LaneId, LaneStatus, Recorded, Repo, Role, lane_name, limits, short_id};
 
 impl Op<'_> {
     pub(super) fn new_lane(&self, repo: &Repo, id: LaneId, name: String, objective: String) -> Lane {
@@ -113,34 +109,7 @@ impl Serve<TranscriptRead> for Server {
     fn serve(&self, request: TranscriptRead) -> Result<Vec<Recorded>> {
         self.read(|op| {
             let lane = op.lane(&op.repo(&request.repo)?.slug, &request.lane)?;
-            op.tx.events_after(&lane.repo, &lane.id, request.after)
-        })
-    }
-}
-
-impl Serve<ChangesSince> for Server {
-    fn serve(&self, request: ChangesSince) -> Result<Changes> {
-        self.tend()?;
-        let since = request.cursor;
-        let is_watched = |repo: &Slug| request.repos.as_ref().is_none_or(|repos| repos.contains(repo));
-        self.read(|op| {
-            let entries = op.tx.entries_after(since.entry)?;
-            let asks = op.tx.asks_changed_since(since.revision)?.into_iter().map(|record| record.ask);
-            Ok(Changes {
-                cursor: Cursor {
-                    revision: op.tx.latest_revision()?,
-                    entry: entries.last().map_or(since.entry, |entry| entry.seq),
-                },
-                repos: op.tx.repos()?.into_iter().filter(|repo| is_watched(&repo.slug)).collect(),
-                lanes: op
-                    .tx
-                    .lanes_changed_since(since.revision)?
-                    .into_iter()
-                    .filter(|lane| is_watched(&lane.repo))
-                    .collect(),
-                asks: asks.filter(|ask| is_watched(&ask.repo)).collect(),
-                entries: entries.into_iter().filter(|entry| is_watched(&entry.repo)).collect(),
-            })
+            op.tx.events_after(&lane.repo, &lane.id, request.after, request.latest.unwrap_or(u64::MAX))
         })
     }
 }

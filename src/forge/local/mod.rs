@@ -10,6 +10,7 @@ mod lanes;
 mod repos;
 mod shards;
 mod wake;
+mod watching;
 
 use std::sync::Arc;
 
@@ -44,7 +45,7 @@ impl LocalForge {
 impl Forge for LocalForge {
     async fn call(&self, caller: &Caller, request: Request) -> Result<Response> {
         let server = Server { shared: self.0.clone(), caller: caller.clone() };
-        if matches!(&request, Request::AskClaimNext(_) | Request::OnboardClaim(_))
+        if matches!(&request, Request::AskClaimNext(_) | Request::OnboardClaim(_) | Request::RepoServe(_))
             || matches!(&request, Request::AskClaim(claim) if claim.lease_ms.is_some())
         {
             // Listening is also how other processes tell that a lease's holder is alive.

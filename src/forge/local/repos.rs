@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use super::{Op, Server};
 use crate::error::{Context, Error, Result};
 use crate::forge::ops::{
-    Fetched, GitDiff, GitShowFile, Linked, RepoAdd, RepoCreate, RepoFetch, RepoGet, RepoList, RepoSet, Serve,
+    Fetched, Inspected, Linked, RepoAdd, RepoCreate, RepoFetch, RepoGet, RepoInspect, RepoList, RepoSet, Serve,
 };
 use crate::git::{Git, Remote};
 use crate::ladder::Refresh;
-use crate::protocol::{FileDiff, LaneId, Repo, ReviewPolicy, Role, Settings, SettingsPatch, Slug, short_id};
-use crate::{text, workspace};
+use crate::protocol::{LaneId, Repo, ReviewPolicy, Role, Settings, SettingsPatch, Slug, short_id};
+use crate::workspace;
 
 /// In a linked clone's git folder. It holds the slug, by which the clone is known after a move.
 const MARKER: &str = "zz-repo";
@@ -91,6 +91,14 @@ impl Serve<RepoAdd> for Server {
         })?;
         std::fs::write(&marker, &*linked.repo.slug).context(format_args!("write {}", marker.display()))?;
         Ok(Linked { repo: self.with_ladder(linked.repo)?, ..linked })
+    }
+}
+
+impl Serve<RepoInspect> for Server {
+    fn serve(&self, request: RepoInspect) -> Result<Inspected> {
+        let git = Git::discover(&request.path)?;
+        let (settings, detected) = found_settings(&git, checked_out_branch(&git, &request.path)?)?;
+        Ok(Inspected { settings, detected, uncommitted_files: git.uncommitted_files() })
     }
 }
 
@@ -229,24 +237,5 @@ impl Server {
 
     fn with_ladder(&self, repo: Repo) -> Result<Repo> {
         self.open_ladder(repo.clone(), Refresh::Changes).map(|_| repo)
-    }
-
-    fn git(&self, repo: &Slug) -> Result<Git> {
-        Git::open(&self.read(|op| op.repo(repo))?.git_dir)
-    }
-}
-
-impl Serve<GitDiff> for Server {
-    fn serve(&self, request: GitDiff) -> Result<Vec<FileDiff>> {
-        let git = self.git(&request.repo)?;
-        git.diff(&git.parent_of(&request.head)?, &request.head)
-    }
-}
-
-impl Serve<GitShowFile> for Server {
-    fn serve(&self, request: GitShowFile) -> Result<Option<String>> {
-        let git = self.git(&request.repo)?;
-        let bytes = git.file(git.tree_of(&request.commit)?, &request.path)?.filter(|bytes| !text::is_binary(bytes));
-        Ok(bytes.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
     }
 }

@@ -18,6 +18,8 @@ use tokio::sync::watch;
 use crate::error::{Context, Result};
 use crate::protocol::short_id;
 
+const ANNOUNCEMENTS: &str = "serving";
+
 pub struct Wake {
     folder: PathBuf,
     listener: Mutex<Option<Listener>>,
@@ -85,6 +87,26 @@ impl Wake {
 
     pub fn is_dead(&self, process: &str) -> bool {
         matches!(open(&self.folder.join(process), OFlags::WRONLY), Err(Errno::NXIO | Errno::NOENT))
+    }
+
+    /// Leaves `words` for other processes to read while this one listens.
+    pub fn announce(&self, words: &[u8]) -> Result<()> {
+        let folder = self.folder.with_file_name(ANNOUNCEMENTS);
+        // This clears away those of the dead.
+        self.announcements();
+        let file = folder.join(self.process().unwrap_or_default());
+        fs::create_dir_all(&folder)
+            .and_then(|()| fs::write(&file, words))
+            .context(format_args!("write {}", file.display()))?;
+        self.ring();
+        Ok(())
+    }
+
+    pub fn announcements(&self) -> Vec<Vec<u8>> {
+        let files = fs::read_dir(self.folder.with_file_name(ANNOUNCEMENTS)).into_iter().flatten().flatten();
+        let (dead, live): (Vec<_>, _) = files.partition(|file| self.is_dead(&file.file_name().to_string_lossy()));
+        dead.iter().for_each(|file| drop(fs::remove_file(file.path())));
+        live.iter().filter_map(|file| fs::read(file.path()).ok()).collect()
     }
 
     /// Never waits. A full pipe's reader has a wake-up coming already.

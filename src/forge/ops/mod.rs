@@ -1,6 +1,7 @@
 //! The requests, and what each one returns.
 
 mod ladder;
+mod watching;
 
 use std::path::PathBuf;
 
@@ -8,11 +9,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use ladder::*;
+pub use watching::*;
 
 use crate::ladder::{Census, Pending};
 use crate::protocol::{
     AgentId, Ask, AskId, AskKind, Check, Claim, Class, CommitId, Entry, Event, FileDiff, Hit, Lane, LaneId, Recorded,
-    Repo, Rung, SettingsPatch, Slug, Task, Ticket, Timestamp, Upstream, Verdict, to_payload,
+    Repo, Rung, Settings, SettingsPatch, Slug, Task, Ticket, Timestamp, Upstream, Verdict, to_payload,
 };
 pub use crate::store::AskFilter as AskList;
 
@@ -72,10 +74,13 @@ pub(super) trait Serve<O: Operation> {
 operations! {
     RepoCreate -> Repo,
     RepoAdd -> Linked,
+    RepoInspect -> Inspected,
     RepoFetch -> Fetched,
     RepoSet -> Repo,
     RepoGet -> Repo,
     RepoList -> Vec<Repo>,
+    RepoServe -> (),
+    RepoServed -> Vec<Slug>,
     AskPost -> Ask,
     AskPostMany -> Vec<Ask>,
     AskGet -> Ask,
@@ -95,10 +100,12 @@ operations! {
     LaneGet -> Lane,
     LaneList -> Vec<Lane>,
     LaneLog -> Vec<Entry>,
+    EntryGet -> Entry,
     TranscriptAppend -> (),
     TranscriptRead -> Vec<Recorded>,
     ChangesSince -> Changes,
     GitDiff -> Vec<FileDiff>,
+    ShardDiff -> Vec<FileDiff>,
     GitShowFile -> Option<String>,
     LadderBuild -> Census,
     LadderRead -> Rung,
@@ -132,6 +139,19 @@ pub struct Linked {
     #[serde(flatten)]
     pub repo: Repo,
     /// The kinds of project that its commands were found from.
+    pub detected: Vec<String>,
+    pub uncommitted_files: usize,
+}
+
+/// What linking the clone at `path` would set up.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct RepoInspect {
+    pub path: PathBuf,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Inspected {
+    pub settings: Settings,
     pub detected: Vec<String>,
     pub uncommitted_files: usize,
 }
@@ -368,49 +388,13 @@ pub struct TranscriptAppend {
     pub events: Vec<(Timestamp, Event)>,
 }
 
+/// The events after number `after`. With `latest`, no more than that many.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct TranscriptRead {
     pub repo: Slug,
     pub lane: LaneId,
     pub after: u64,
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Cursor {
-    pub revision: u64,
-    pub entry: u64,
-}
-
-/// What has changed after `cursor`, in the given repos or else in all. The default cursor gets everything.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct ChangesSince {
-    pub repos: Option<Vec<Slug>>,
-    pub cursor: Cursor,
-}
-
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct Changes {
-    pub cursor: Cursor,
-    /// All of them, changed or not.
-    pub repos: Vec<Repo>,
-    pub lanes: Vec<Lane>,
-    pub asks: Vec<Ask>,
-    pub entries: Vec<Entry>,
-}
-
-/// What `head` changes in its parent.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct GitDiff {
-    pub repo: Slug,
-    pub head: CommitId,
-}
-
-/// A file's text. Nothing, if it is absent or binary.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct GitShowFile {
-    pub repo: Slug,
-    pub commit: CommitId,
-    pub path: String,
+    pub latest: Option<u64>,
 }
 
 #[cfg(test)]

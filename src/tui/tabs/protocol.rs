@@ -1,144 +1,189 @@
 //! The live feed of Asks and Answers, newest at the bottom.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::VecDeque;
 
 use ratatui::Frame;
 use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
-use ratatui::widgets::Paragraph;
+use strum::VariantArray;
 
-use crate::protocol::{Entry, Verdict};
+use super::{Outcome, TabView};
+use crate::error::Result;
+use crate::protocol::{EntryType, Slug, Verdict};
 use crate::text;
+use crate::tui::board::FeedLine;
+use crate::tui::dialogs::{Dialog, Picker};
 use crate::tui::keys::{Action, Facet};
+use crate::tui::messages::{Load, Loaded};
 use crate::tui::model::Shared;
-use crate::tui::widgets::{Pane, Window, clipped, lines, list_row, notice, panel, plain_text};
+use crate::tui::theme::Role;
+use crate::tui::widgets::{List, Pane, failure, footnote, heading, notice, panel, plain_text};
 
 #[derive(Default)]
 pub struct Protocol {
-    filters: BTreeMap<Facet, String>,
-    /// The positions of the entries that pass the filters, among the first `examined`.
-    shown: Vec<usize>,
+    /// For each facet, the number of the only value to show.
+    filters: [Option<u32>; 4],
+    /// Of the feed's first `examined` lines, those that pass. Lines that it has dropped count too.
+    shown: VecDeque<usize>,
     examined: usize,
-    /// None while it follows the newest.
-    selected: Option<usize>,
-    window: Window,
-    payload: Option<(Vec<Line<'static>>, Pane)>,
+    has_scrolled: bool,
+    list: List,
+    payload: Option<Payload>,
 }
 
-fn value_of(facet: Facet, entry: &Entry, shared: &Shared) -> String {
-    match facet {
-        Facet::Repo => entry.repo.to_string(),
-        Facet::Lane => {
-            shared.board.lane(&entry.repo, &entry.lane).map_or_else(|| entry.lane.to_string(), |lane| lane.name.clone())
-        }
-        Facet::Kind => entry.kind.to_string(),
-        Facet::Scope => entry.kind.class().scope().to_string(),
-    }
+struct Payload {
+    repo: Slug,
+    seq: u64,
+    lines: Option<Result<Vec<Line<'static>>>>,
+    pane: Pane,
 }
 
-/// With `lane_width`, the line names the entry's Lane too.
-pub fn entry_line(entry: &Entry, lane_width: Option<usize>, shared: &Shared) -> Line<'static> {
-    let theme = &shared.theme;
-    let look = match entry.verdict {
-        None => theme.accent,
-        Some(Verdict::Deny) => theme.warning,
-        Some(_) => theme.success,
+pub fn type_span(entry_type: EntryType, verdict: Option<Verdict>) -> Span<'static> {
+    let role = match verdict {
+        None => Role::Accent,
+        Some(Verdict::Deny) => Role::Warning,
+        Some(_) => Role::Success,
     };
-    let lane = lane_width.map(|width| text::pad(&value_of(Facet::Lane, entry, shared), width) + " ");
+    Span::styled(format!("{entry_type:<7}"), role)
+}
+
+fn row(line: &FeedLine, width: usize, shared: &Shared) -> Line<'static> {
+    let feed = &shared.board.feed;
+    let cell = |text: &str, columns: usize| text::pad(text, columns) + " ";
+    let repo = (shared.board.repos.len() > 1 && width >= 130).then(|| feed.value(line, Facet::Repo).rsplit('/').next());
     Line::from(vec![
-        Span::styled(shared.clock(entry.at) + " ", theme.muted),
-        Span::styled(format!("{:<7}", entry.entry_type), look),
-        Span::raw(lane.unwrap_or_default()),
-        Span::styled(format!("{} ", text::pad(&entry.kind.to_string(), 16)), theme.muted),
-        Span::raw(text::headline(&entry.summary(), 200)),
+        Span::styled(shared.clock(line.at) + " ", Role::Muted),
+        type_span(line.entry_type, line.verdict),
+        Span::styled(repo.flatten().map(|repo| cell(repo, 14)).unwrap_or_default(), Role::Muted),
+        Span::raw(cell(feed.value(line, Facet::Lane), (width / 5).min(24))),
+        Span::styled(cell(feed.value(line, Facet::Kind), 16), Role::Muted),
+        Span::styled(if width >= 100 { cell(feed.actor(line), 10) } else { String::new() }, Role::Muted),
+        Span::raw(line.summary.to_string()),
     ])
 }
 
 impl Protocol {
-    /// Takes in the entries that have come since the last call.
-    pub fn catch_up(&mut self, shared: &Shared) {
-        let entries = &shared.board.entries;
-        let passes =
-            |at: &usize| self.filters.iter().all(|(facet, value)| value_of(*facet, &entries[*at], shared) == *value);
-        let new: Vec<_> = (self.examined..entries.len()).filter(passes).collect();
-        self.shown.extend(new);
-        self.examined = entries.len();
+    pub fn filter(&mut self, facet: Facet, value: Option<u32>) {
+        *self = Self { filters: self.filters, ..Self::default() };
+        self.filters[facet as usize] = value;
     }
 
-    fn position(&self) -> usize {
-        self.selected.unwrap_or(self.shown.len().saturating_sub(1))
+    fn line<'a>(&self, at: usize, shared: &'a Shared) -> Option<&'a FeedLine> {
+        shared.board.feed.lines.get(self.shown.get(at)?.checked_sub(shared.board.feed.dropped)?)
     }
+}
 
-    pub fn act(&mut self, action: Action, shared: &Shared) {
+impl TabView for Protocol {
+    fn act(&mut self, action: Action, shared: &Shared) -> Outcome {
+        let selected = self.line(self.list.selected, shared);
         match (action, &mut self.payload) {
-            (Action::Move(motion), Some((_, pane))) => pane.scroll(motion),
-            (Action::Move(motion), None) => {
-                self.selected = Some(self.window.moved(self.position(), motion, self.shown.len()))
-                    .filter(|at| at + 1 < self.shown.len());
-            }
-            (Action::Open, None) => {
-                let entry = self.shown.get(self.position()).map(|&at| &shared.board.entries[at]);
-                let json = entry.and_then(|entry| serde_json::to_string_pretty(entry).ok());
-                self.payload = json.map(|json| (lines(&json, ratatui::style::Style::new()), Pane::from_top()));
-            }
+            (Action::Move(motion), Some(payload)) => payload.pane.scroll(motion),
             (Action::Open | Action::Back, Some(_)) => self.payload = None,
-            (Action::Back, None) => self.refilter(BTreeMap::new(), shared),
-            (Action::Filter(facet), None) => {
-                let values: BTreeSet<_> =
-                    shared.board.entries.iter().map(|entry| value_of(facet, entry, shared)).collect();
-                let mut filters = self.filters.clone();
-                let current = filters.remove(&facet);
-                filters
-                    .extend(values.into_iter().find(|value| Some(value) > current.as_ref()).map(|next| (facet, next)));
-                self.refilter(filters, shared);
+            (_, Some(_)) => {}
+            (Action::Select(row), _) if row == self.list.selected => return self.act(Action::Open, shared),
+            (Action::Open, _) => {
+                let open =
+                    |(repo, line): (_, &FeedLine)| Payload { repo, seq: line.seq, lines: None, pane: Pane::from_top() };
+                self.payload = self.repo(shared).zip(selected).map(open);
             }
-            _ => {}
+            (Action::Back, _) => *self = Self::default(),
+            (Action::Filter(facet), _) => {
+                let current = selected.map(|line| line.facets[facet as usize]);
+                return Outcome::Open(Dialog::Picker(Picker::of_facet(
+                    facet,
+                    shared.board.feed.values(facet),
+                    current,
+                )));
+            }
+            _ => {
+                if self.list.act(action, self.shown.len()) {
+                    self.has_scrolled = self.list.selected + 1 < self.shown.len();
+                }
+            }
         }
+        Outcome::Nothing
     }
 
-    fn refilter(&mut self, filters: BTreeMap<Facet, String>, shared: &Shared) {
-        *self = Self { filters, ..Self::default() };
-        self.catch_up(shared);
-    }
-
-    pub fn text(&self, shared: &Shared) -> String {
-        match &self.payload {
-            Some((lines, _)) => plain_text(lines),
-            None => plain_text(
-                &self
-                    .shown
-                    .iter()
-                    .map(|&at| entry_line(&shared.board.entries[at], Some(28), shared))
-                    .collect::<Vec<_>>(),
-            ),
-        }
-    }
-
-    pub fn view(&self, frame: &mut Frame<'_>, area: Rect, shared: &Shared) {
-        let theme = &shared.theme;
-        if let Some((lines, pane)) = &self.payload {
-            let inside = panel(frame, area, "Payload · esc goes back", theme);
-            pane.draw(frame, inside, lines, 4);
-            return;
-        }
-        let filters: String = self.filters.iter().map(|(facet, value)| format!(" · {facet} {value}")).collect();
-        let inside = panel(frame, area, &format!("Protocol{filters}"), theme);
-        if self.shown.is_empty() {
-            let empty = if filters.is_empty() {
-                "Nothing has been asked yet. Press n to post a task."
-            } else {
-                "Nothing matches. Press esc to clear the filters."
-            };
-            return notice(frame, inside, shared.when_empty(empty), theme);
-        }
-        let (selected, lane_width) = (self.position(), usize::from(inside.width / 6).min(28));
-        let row = |at: usize| {
-            let line = entry_line(&shared.board.entries[self.shown[at]], Some(lane_width), shared);
-            clipped(list_row(line, at == selected, theme), inside.width)
+    fn wants(&mut self, shared: &Shared) -> Vec<Load> {
+        let feed = &shared.board.feed;
+        let lost = self.shown.drain(..self.shown.partition_point(|at| *at < feed.dropped)).count();
+        let passes = |(_, line): &(usize, &FeedLine)| {
+            self.filters.iter().zip(line.facets).all(|(wanted, value)| wanted.is_none_or(|wanted| wanted == value))
         };
-        frame.render_widget(
-            Paragraph::new(self.window.rows(selected, self.shown.len(), inside.height).map(row).collect::<Vec<_>>()),
-            inside,
-        );
+        let new = (feed.dropped..).zip(&feed.lines).skip(self.examined.saturating_sub(feed.dropped));
+        self.shown.extend(new.filter(passes).map(|(at, _)| at));
+        self.examined = feed.dropped + feed.lines.len();
+        self.list.selected = if self.has_scrolled {
+            self.list.selected.saturating_sub(lost)
+        } else {
+            self.shown.len().saturating_sub(1)
+        };
+        self.payload.iter().map(|payload| Load::Entry { repo: payload.repo.clone(), seq: payload.seq }).collect()
+    }
+
+    fn receive(&mut self, loaded: Loaded, _: &Shared) {
+        if let (Loaded::Entry(seq, lines), Some(payload)) = (loaded, &mut self.payload)
+            && payload.seq == seq
+        {
+            payload.lines = Some(lines);
+        }
+    }
+
+    fn repo(&self, shared: &Shared) -> Option<Slug> {
+        self.line(self.list.selected, shared).map(|line| shared.board.feed.value(line, Facet::Repo).into())
+    }
+
+    fn hints(&self, _: &Shared) -> Vec<Action> {
+        if self.payload.is_some() {
+            return vec![Action::Back, Action::Copy];
+        }
+        [Action::Open]
+            .into_iter()
+            .chain(Facet::VARIANTS.iter().copied().map(Action::Filter))
+            .chain([Action::Copy])
+            .collect()
+    }
+
+    fn text(&self, shared: &Shared) -> String {
+        match self.payload.as_ref().and_then(|payload| payload.lines.as_ref()?.as_ref().ok()) {
+            Some(lines) => plain_text(lines.iter().cloned()),
+            None => plain_text((0..self.shown.len()).filter_map(|at| Some(row(self.line(at, shared)?, 140, shared)))),
+        }
+    }
+
+    fn view(&self, frame: &mut Frame<'_>, area: Rect, shared: &Shared) {
+        if let Some(payload) = &self.payload {
+            let inside = panel(frame, area, heading(&format!("Entry {}", payload.seq)), true);
+            return match &payload.lines {
+                None => notice(frame, inside, shared.loading("Reading…")),
+                Some(Err(error)) => failure(frame, inside, error),
+                Some(Ok(lines)) => drop(payload.pane.draw(frame, inside, lines, 4)),
+            };
+        }
+        let mut title = heading("Protocol");
+        title.push_span(Span::styled(format!(" {}", self.shown.len()), Role::Muted));
+        for (facet, value) in Facet::VARIANTS.iter().zip(self.filters) {
+            let value = value.and_then(|value| shared.board.feed.values(*facet).get(value as usize));
+            title.extend(value.map(|value| Span::styled(format!(" · {facet} {value}"), Role::Accent)));
+        }
+        let inside = panel(frame, area, title, true);
+        if self.shown.is_empty() {
+            let empty = match self.filters == [None; 4] {
+                true => "Nothing has been asked yet\nPress {new_ask} to post a task.",
+                false => "Nothing matches\nPress {back} to clear the filters.",
+            };
+            return notice(frame, inside, &shared.when_empty(empty));
+        }
+        let line = |at| self.line(at, shared).map(|line| row(line, inside.width.into(), shared)).unwrap_or_default();
+        self.list.draw(frame, inside, self.shown.len(), shared, line);
+        if self.has_scrolled {
+            let newer = self.shown.len().saturating_sub(self.list.selected + 1);
+            footnote(
+                frame,
+                inside,
+                &shared.keymap.spell(&format!("{newer} newer · {{bottom}} follows")),
+                Role::Attention,
+            );
+        }
     }
 }

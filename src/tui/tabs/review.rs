@@ -1,149 +1,327 @@
-//! The changes that wait for approval, one at a time.
+//! The changes that wait for approval. The one on screen is claimed, so that no one else answers it.
+
+use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
 
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
-use ratatui::style::Style;
-use ratatui::text::Line;
-use ratatui::widgets::Paragraph;
+use ratatui::text::{Line, Span};
 
+use super::{Outcome, TabView};
 use crate::error::Result;
-use crate::forge::ops::GitDiff;
-use crate::protocol::{Ask, AskId, FileDiff, Proposal, Ticket};
+use crate::forge::ops::{AskAnswer, GitDiff};
+use crate::protocol::{
+    Ask, AskId, AskKind, AskStatus, CommitId, Proposal, Slug, Ticket, Timestamp, Verdict, message_for,
+};
 use crate::text;
-use crate::tui::board::State;
+use crate::tui::board::{State, Task};
+use crate::tui::dialogs::{Dialog, Purpose};
+use crate::tui::document::{File, Spot, Subject, Viewer};
 use crate::tui::keys::Action;
-use crate::tui::model::{Effect, Shared};
-use crate::tui::theme::Theme;
-use crate::tui::widgets::{Pane, Window, lines, list_row, notice, panel, plain_text};
+use crate::tui::messages::{Effect, Load, Loaded};
+use crate::tui::model::Shared;
+use crate::tui::theme::Role;
+use crate::tui::widgets::{List, WIDE, footnote, heading, lines, notice, panel, spread};
 
-#[derive(Default)]
+/// A key that is held down or pressed twice does not approve a change that nobody has seen.
+const BETWEEN_APPROVALS: Duration = Duration::from_millis(600);
+const LISTED_FILES: usize = 8;
+
 pub struct Review {
-    /// The review Ask on screen.
-    selected: Option<AskId>,
-    /// None while it loads.
-    document: Option<Result<Vec<Line<'static>>>>,
-    pane: Pane,
-    window: Window,
+    shown: Option<Shown>,
+    viewer: Viewer,
+    queue: List,
+    files: List,
+    /// On the changes that have been skipped.
+    comments: HashMap<AskId, BTreeMap<Spot, String>>,
+    last_press: Option<Timestamp>,
 }
 
-fn queue(shared: &Shared) -> impl Iterator<Item = &Ask> {
-    shared.board.in_state(State::NeedsReview).iter().filter_map(|row| shared.board.ask(&row.step))
+struct Shown {
+    id: AskId,
+    repo: Slug,
+    proposal: Option<Proposal>,
+    /// Its fence when it was last seen free. A new one is a new chance to claim it.
+    free_at: Option<u64>,
+    claim: Option<Result<Ticket>>,
+    /// The head that the last round was about.
+    earlier: Option<CommitId>,
+    is_since_earlier: bool,
+}
+
+impl Default for Review {
+    fn default() -> Self {
+        let (shown, queue, files, comments, last_press) = Default::default();
+        Self { shown, viewer: Viewer::with_cursor(), queue, files, comments, last_press }
+    }
+}
+
+fn queue(shared: &Shared) -> impl Iterator<Item = &Task> {
+    shared.board.in_state(State::Review).iter().map(|&at| &shared.board.tasks[at])
+}
+
+fn is_free(task: &&Task) -> bool {
+    task.step().is_some_and(|step| step.holder.is_none())
+}
+
+fn earlier_rounds(task: &Task) -> impl DoubleEndedIterator<Item = &Ask> {
+    task.steps.iter().filter(|step| step.kind == AskKind::ChangesetReview && !step.status.is_live())
 }
 
 impl Review {
+    pub fn show(&mut self, task: Option<&Task>, shared: &Shared) {
+        let comments = std::mem::take(&mut self.viewer.comments);
+        self.comments.extend(self.shown.take().filter(|_| !comments.is_empty()).map(|shown| (shown.id, comments)));
+        self.viewer.follow(None);
+        let Some((task, ask)) = task.and_then(|task| Some((task, task.step()?))) else { return };
+        let last = earlier_rounds(task).next_back();
+        let earlier = last.and_then(|last| last.payload_as::<Proposal>().ok()).map(|proposal| proposal.head);
+        // Whoever did not read the last round has to see all of this one.
+        let has_read_it =
+            last.and_then(|last| last.answer.as_ref()).is_some_and(|it| it.by == shared.me && !it.autonomous);
+        self.viewer.comments = self.comments.remove(&ask.id).unwrap_or_default();
+        self.shown = Some(Shown {
+            id: ask.id.clone(),
+            repo: ask.repo.clone(),
+            proposal: ask.payload_as().ok(),
+            free_at: None,
+            claim: None,
+            is_since_earlier: has_read_it && earlier.is_some(),
+            earlier,
+        });
+    }
+
+    /// The key that opened this tab is also the one that approves.
+    pub fn note_press(&mut self, shared: &Shared) {
+        self.last_press = Some(shared.now);
+    }
+
+    pub fn comment(&mut self, spot: Spot, text: String) {
+        self.viewer.comments.remove(&spot);
+        self.viewer.comments.extend((!text.is_empty()).then_some((spot, text)));
+    }
+
     fn position(&self, shared: &Shared) -> Option<usize> {
-        queue(shared).position(|ask| Some(&ask.id) == self.selected.as_ref())
+        let id = &self.shown.as_ref()?.id;
+        queue(shared).position(|task| task.step().is_some_and(|step| step.id == *id))
     }
 
-    /// The change on screen. There is none to answer until its diff has been shown.
-    pub fn on_screen(&self, shared: &Shared) -> Option<Ticket> {
-        let ask = queue(shared).nth(self.position(shared)?).filter(|_| matches!(self.document, Some(Ok(_))))?;
-        Some(Ticket::by_hand(ask.repo.clone(), ask.id.clone()))
+    /// The claim on the change, or why it cannot be answered now.
+    fn ticket(&self, shared: &Shared) -> Result<Ticket, String> {
+        let shown = self.shown.as_ref().ok_or("No change waits for review.")?;
+        let holder = shared.board.ask(&shown.id).and_then(|ask| ask.holder.as_ref());
+        match (&shown.claim, holder) {
+            (Some(Ok(ticket)), _) if self.viewer.document().is_some() => Ok(ticket.clone()),
+            (Some(Err(error)), None) => Err(error.with_hint()),
+            (Some(Err(_)), Some(holder)) => Err(format!("{holder} is reviewing it.")),
+            (None, Some(holder)) if shown.free_at.is_none() => Err(format!("{holder} is reviewing it.")),
+            _ => Err(String::new()),
+        }
     }
 
-    /// Moves on when the change on screen has been answered.
-    pub fn refresh(&mut self, shared: &Shared) -> Vec<Effect> {
-        if self.position(shared).is_some() { Vec::new() } else { self.select(queue(shared).next()) }
+    /// The line comments, as an agent gets them.
+    fn remarks(&self) -> String {
+        let remark = |(Spot { path, line, is_removed, code }, text): (&Spot, &String)| {
+            format!("{path}:{line}{}: {code}\n{text}", if *is_removed { " (a removed line)" } else { "" })
+        };
+        self.viewer.comments.iter().map(remark).collect::<Vec<_>>().join("\n\n")
     }
 
-    pub fn select(&mut self, ask: Option<&Ask>) -> Vec<Effect> {
-        *self = Self { selected: ask.map(|ask| ask.id.clone()), pane: Pane::from_top(), ..Self::default() };
-        let Some(ask) = ask else { return Vec::new() };
-        match ask.payload_as::<Proposal>() {
-            Ok(proposal) => {
-                return vec![Effect::LoadDiff(ask.id.clone(), GitDiff { repo: ask.repo.clone(), head: proposal.head })];
+    fn answer(&mut self, action: Action, shared: &Shared) -> Outcome {
+        let ticket = match self.ticket(shared) {
+            Ok(ticket) => ticket,
+            Err(why) => {
+                return Outcome::Refuse(if why.is_empty() { "The change is still being read.".into() } else { why });
             }
-            Err(error) => self.document = Some(Err(error)),
+        };
+        if action != Action::Approve {
+            let purpose = Purpose::TurnDown { ticket, follow_up: action == Action::SendBack, remarks: self.remarks() };
+            return Outcome::Open(Dialog::prompt(purpose, ""));
         }
-        Vec::new()
+        if self.last_press.replace(shared.now).is_some_and(|last| shared.since(last) < BETWEEN_APPROVALS) {
+            return Outcome::Refuse(shared.keymap.spell("That was quick. If you have read it, press {approve} again."));
+        }
+        let land = shared.board.repo(&ticket.repo).map(|repo| Effect::Land(Box::new(repo.clone())));
+        let answer = AskAnswer { ticket, verdict: Verdict::Grant, reason: self.remarks(), follow_up: false };
+        Outcome::Run([Effect::Judge(answer)].into_iter().chain(land).collect())
     }
 
-    pub fn show(&mut self, id: &AskId, files: Result<Vec<FileDiff>>, shared: &Shared) {
-        if let Some(ask) = shared.board.ask(id).filter(|_| self.selected.as_ref() == Some(id)) {
-            self.document = Some(files.and_then(|files| Ok(document(ask, &ask.payload_as()?, &files, &shared.theme))));
+    fn view_lists(&self, frame: &mut Frame<'_>, area: Rect, shared: &Shared) {
+        let waiting = shared.board.in_state(State::Review);
+        let height = (waiting.len().min(1000) as u16 + 2).min(area.height / 3);
+        let [top, bottom] = Layout::vertical([Constraint::Length(height), Constraint::Fill(1)]).areas(area);
+        let inside = panel(frame, top, heading("Waiting"), false);
+        self.queue.draw(frame, inside, waiting.len(), shared, |at| {
+            let task = &shared.board.tasks[waiting[at]];
+            let holder = task.step().and_then(|step| step.holder.as_ref()).filter(|_| at != self.queue.selected);
+            let about = holder.map(|holder| format!("with {}", text::headline(holder.short(), 10))).unwrap_or_default();
+            spread(task.name.clone().into(), Span::styled(about, Role::Muted).into(), inside.width.into())
+        });
+        let (inside, files) = (panel(frame, bottom, heading("Files"), false), self.viewer.files());
+        self.files
+            .draw_with(frame, inside, (files.len(), Action::File), shared, |at| files[at].title(inside.width.into()));
+    }
+}
+
+impl TabView for Review {
+    fn act(&mut self, action: Action, shared: &Shared) -> Outcome {
+        match (action, &mut self.shown) {
+            (Action::Approve | Action::SendBack | Action::Reject, _) => return self.answer(action, shared),
+            (Action::Select(at), _) if at != self.queue.selected => self.show(queue(shared).nth(at), shared),
+            (Action::Skip, _) if queue(shared).nth(1).is_none() => {
+                let only = "It is the only change waiting. It is released when you leave this tab.";
+                return Outcome::Refuse(only.to_owned());
+            }
+            (Action::Skip, _) => {
+                let others =
+                    || queue(shared).skip(self.queue.selected + 1).chain(queue(shared).take(self.queue.selected));
+                self.show(others().find(is_free).or_else(|| others().next()), shared);
+            }
+            (Action::Round, Some(shown)) if shown.earlier.is_some() => shown.is_since_earlier ^= true,
+            (Action::Round, _) => return Outcome::Refuse("This is the change's first round.".to_owned()),
+            (Action::Comment, _) => {
+                let Some(spot) = self.viewer.spot() else {
+                    return Outcome::Refuse(
+                        shared.keymap.spell("Move to a line of code first: {hunk} goes to the next change."),
+                    );
+                };
+                let text = self.viewer.comments.get(&spot).cloned().unwrap_or_default();
+                return Outcome::Open(Dialog::prompt(Purpose::Comment(spot), &text));
+            }
+            _ => self.viewer.act(action),
         }
+        Outcome::Nothing
     }
 
-    pub fn act(&mut self, action: Action, shared: &Shared) -> Vec<Effect> {
-        match action {
-            Action::Move(motion) => self.pane.scroll(motion),
-            Action::Skip => {
-                let next = queue(shared).nth(self.position(shared).map_or(0, |at| at + 1));
-                return self.select(next.or_else(|| queue(shared).next()));
+    fn wants(&mut self, shared: &Shared) -> Vec<Load> {
+        if self.position(shared).is_none() {
+            self.viewer.comments.clear();
+            self.show(queue(shared).find(is_free).or_else(|| queue(shared).next()), shared);
+        }
+        (self.queue.selected, self.files.selected) = (self.position(shared).unwrap_or(0), self.viewer.file());
+        let Some(shown) = &mut self.shown else { return Vec::new() };
+        if let Some(free) = shared.board.ask(&shown.id).filter(|ask| ask.status == AskStatus::Open) {
+            shown.free_at = Some(free.fence);
+        }
+        let since = shown.earlier.clone().filter(|_| shown.is_since_earlier);
+        let diff = |it: &Proposal| GitDiff { repo: shown.repo.clone(), head: it.head.clone(), since, whole: true };
+        self.viewer.follow(shown.proposal.as_ref().map(diff).map(Subject::Change));
+        let hold =
+            shown.free_at.map(|revision| Load::Hold { repo: shown.repo.clone(), id: shown.id.clone(), revision });
+        let subject = self.viewer.subject.clone();
+        subject.map(|subject| Load::Document { subject, revision: 0, is_live: false }).into_iter().chain(hold).collect()
+    }
+
+    fn receive(&mut self, loaded: Loaded, shared: &Shared) {
+        let Some(shown) = &mut self.shown else { return };
+        match loaded {
+            Loaded::Hold(id, claim) if id == shown.id => shown.claim = Some(claim),
+            other if self.viewer.receive(&other) => {
+                let task = shared.board.task_of(&shown.id).map(|at| &shared.board.tasks[at]);
+                let head = task.map(|task| preamble(task, shown, self.viewer.files(), shared));
+                self.viewer.set_preamble(head.unwrap_or_default());
             }
             _ => {}
         }
-        Vec::new()
     }
 
-    pub fn text(&self) -> String {
-        self.document.iter().flatten().map(plain_text).collect()
+    fn repo(&self, _: &Shared) -> Option<Slug> {
+        self.shown.as_ref().map(|shown| shown.repo.clone())
     }
 
-    pub fn view(&self, frame: &mut Frame<'_>, area: Rect, shared: &Shared) {
-        let (theme, waiting) = (&shared.theme, shared.board.in_state(State::NeedsReview));
-        let Some(position) = self.position(shared) else {
-            let inside = panel(frame, area, "Review", theme);
-            return notice(
-                frame,
-                inside,
-                shared.when_empty("No change waits for review. Submitted ones appear here."),
-                theme,
-            );
+    fn hints(&self, _: &Shared) -> Vec<Action> {
+        use Action::*;
+        let Some(shown) = &self.shown else { return vec![NewAsk, Workers] };
+        let round = shown.earlier.as_ref().map(|_| Round);
+        let rest = [NextHunk, Reject, NextFile, Split, WholeFile, Copy];
+        [Approve, SendBack, Comment, Skip].into_iter().chain(round).chain(rest).collect()
+    }
+
+    fn text(&self, _: &Shared) -> String {
+        self.viewer.text()
+    }
+
+    fn view(&self, frame: &mut Frame<'_>, area: Rect, shared: &Shared) {
+        let Some(task) = self.shown.as_ref().and_then(|_| queue(shared).nth(self.queue.selected)) else {
+            let inside = panel(frame, area, heading("Review"), true);
+            let empty =
+                "No change waits for review\nEach appears here as it is submitted. Press {new_ask} to post a task.";
+            return notice(frame, inside, &shared.when_empty(empty));
         };
-        let name =
-            |at: usize| shared.board.ask(&waiting[at].step).map(|ask| shared.board.name_of(ask)).unwrap_or_default();
-        let [list, main] =
-            Layout::horizontal([Constraint::Length(if area.width >= 110 { 32 } else { 0 }), Constraint::Fill(1)])
-                .areas(area);
-        let inside = panel(frame, list, "Waiting", theme);
-        let rows = self
-            .window
-            .rows(position, waiting.len(), inside.height)
-            .map(|at| list_row(name(at).into(), at == position, theme));
-        frame.render_widget(Paragraph::new(rows.collect::<Vec<_>>()), inside);
-
-        let inside = panel(frame, main, &format!("{} · {} of {}", name(position), position + 1, waiting.len()), theme);
-        match &self.document {
-            None => notice(frame, inside, "Reading the change…", theme),
-            Some(Err(error)) => notice(frame, inside, &error.with_hint(), theme),
-            Some(Ok(lines)) => {
-                let below = self.pane.draw(frame, inside, lines, 1);
-                if let Some(edge) = main.rows().next_back().filter(|_| below > 0) {
-                    let more = Line::styled(
-                        format!(" ↓ {} ", text::count(below, "more line")),
-                        Style::reset().patch(theme.attention),
-                    );
-                    frame.render_widget(more.right_aligned(), Rect { width: edge.width.saturating_sub(2), ..edge });
-                }
-            }
+        let side = if area.width >= WIDE { (area.width / 5).clamp(30, 44) } else { 0 };
+        let [lists, main] = Layout::horizontal([Constraint::Length(side), Constraint::Fill(1)]).areas(area);
+        self.view_lists(frame, lists, shared);
+        let mut title = heading(&task.name);
+        title
+            .push_span(Span::styled(format!(" {} of {}", self.queue.selected + 1, queue(shared).count()), Role::Muted));
+        let comments = Some(self.viewer.comments.len()).filter(|comments| *comments > 0);
+        title.extend(
+            comments.map(|count| Span::styled(format!(" · {}", text::count(count, "comment")), Role::Attention)),
+        );
+        let inside = panel(frame, main, title, true);
+        self.viewer.draw(frame, inside, "This Ask names no change.", shared);
+        match (self.ticket(shared), self.viewer.files().get(self.viewer.file())) {
+            (Err(why), _) => footnote(frame, inside, &why, Role::Warning),
+            (_, file) => footnote(frame, inside, file.map_or("", |file| &file.path), Role::Muted),
         }
     }
 }
 
-fn document(ask: &Ask, proposal: &Proposal, files: &[FileDiff], theme: &Theme) -> Vec<Line<'static>> {
-    let mut document = lines(&proposal.description, theme.heading);
-    document.extend(lines(&format!("{} by {}", proposal.head.short(), ask.from), theme.muted));
-    let verified =
-        if proposal.verify.as_ref().is_some_and(|check| check.passed) { theme.success } else { theme.warning };
-    document.extend(lines(&format!("verify: {}", proposal.verify_line()), verified));
-    let message =
-        Some(proposal.message.trim()).filter(|message| *message != crate::protocol::message_for(&proposal.description));
-    for (label, text) in [("message", message.unwrap_or_default()), ("summary", &proposal.summary)] {
-        document.extend(if text.is_empty() { Vec::new() } else { lines(&format!("{label}: {text}"), Style::new()) });
-    }
-    for file in files {
-        document.push(Line::default());
-        document.extend(lines(&file.title(), theme.heading));
-        for line in file.hunks.lines() {
-            let look = match line.as_bytes().first() {
-                Some(b'+') => theme.added,
-                Some(b'-') => theme.removed,
-                Some(b' ') => Default::default(),
-                _ => theme.muted,
-            };
-            document.extend(lines(line, look));
+fn labelled(label: &str, text: &str, role: Role) -> Vec<Line<'static>> {
+    let labels = [label].into_iter().chain(std::iter::repeat(""));
+    let line = |(line, label): (Line<'static>, &str)| {
+        Line::from_iter([Span::styled(format!("{label:9}"), Role::Muted)].into_iter().chain(line))
+    };
+    lines(&text::abridge(text.trim(), 6000), role).into_iter().zip(labels).map(line).collect()
+}
+
+/// What is said above the diff.
+fn preamble(task: &Task, shown: &Shown, files: &[File], shared: &Shared) -> Vec<Line<'static>> {
+    let (Some(proposal), Some(ask)) = (&shown.proposal, task.step()) else { return Vec::new() };
+    let mut head = lines(&text::abridge(&proposal.description, 6000), Role::Heading);
+    head.extend(match &proposal.verify {
+        Some(check) if check.passed => labelled("verify", &format!("✓ {check}"), Role::Success),
+        Some(check) => labelled("verify", &format!("✗ {}", check.report()), Role::Error),
+        None if shared.board.repo(&ask.repo).is_some_and(|repo| repo.settings.verify.is_none()) => {
+            labelled("verify", "! The repo has no verify command, so this lands untested.", Role::Warning)
         }
+        None => labelled("verify", "! Not run yet. It runs before the change lands.", Role::Warning),
+    });
+    let message = Some(proposal.message.trim()).filter(|message| *message != message_for(&proposal.description));
+    head.extend(labelled("message", message.unwrap_or_default(), Role::Text));
+    head.extend(labelled("summary", &proposal.summary, Role::Text));
+    if let Some(last) = earlier_rounds(task).next_back() {
+        let feedback = task.steps.iter().rev().find_map(|step| step.payload["feedback"].as_str());
+        head.extend(labelled(
+            "asked",
+            feedback.or(last.answer.as_ref().map(|it| it.reason())).unwrap_or_default(),
+            Role::Text,
+        ));
+        let sight = match shown.is_since_earlier {
+            true if files.is_empty() => "nothing has changed since the last. {round} shows the whole change",
+            true => "showing what changed since the last. {round} shows the whole change",
+            false => "showing the whole change. {round} shows what is new since the last",
+        };
+        let round = format!("{}, {}", earlier_rounds(task).count() + 1, shared.keymap.spell(sight));
+        head.extend(labelled("round", &round, Role::Attention));
     }
-    document
+    let mut flags: Vec<_> = files.iter().filter_map(File::flag).collect();
+    flags.sort_unstable();
+    flags.dedup();
+    if !flags.is_empty() {
+        head.extend(labelled("flags", &format!("⚑ It changes {}.", flags.join(" and ")), Role::Warning));
+    }
+    let [added, removed] =
+        [|file: &File| file.added, |file: &File| file.removed].map(|of| files.iter().map(of).sum::<usize>());
+    let names: Vec<_> = files.iter().take(LISTED_FILES).map(|file| file.path.as_str()).collect();
+    let more = Some(files.len() - names.len()).filter(|more| *more > 0).map(|more| format!(" and {more} more"));
+    let size = format!("{}, +{added} −{removed}", text::count(files.len(), "file"));
+    let listed =
+        if files.len() > 1 { format!(": {}{}", names.join(", "), more.unwrap_or_default()) } else { String::new() };
+    head.extend(labelled(
+        "change",
+        &format!("{} by {}, {size}{listed}", proposal.head.short(), ask.from.short()),
+        Role::Muted,
+    ));
+    head
 }

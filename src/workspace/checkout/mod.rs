@@ -4,7 +4,6 @@ mod nested;
 mod rescue;
 
 use std::fs;
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
@@ -15,10 +14,12 @@ use serde::{Deserialize, Serialize};
 use super::detect::is_prepare_input;
 use super::pool::{Purpose, Slot};
 use super::{Run, Shell};
+use crate::config;
 use crate::error::{Context, Error, Result};
 use crate::git::{Change, EntryKind, Git, GitCommand, Person};
 use crate::protocol::{Check, CommitId, Repo};
 use rescue::UNDER_CHECK;
+pub use rescue::unsaved_diff;
 
 /// Never part of a change, even where the repo forgets to ignore them.
 const ALWAYS_EXCLUDED: &str = "/.zz/\n/.venv/\n__pycache__/\n.pytest_cache/\n*.egg-info/\n/node_modules/\n";
@@ -32,6 +33,16 @@ struct Prepared {
     tree: String,
     /// The untracked files and folders that it made.
     outputs: Vec<String>,
+}
+
+fn git_in(root: &Path, args: &[&str]) -> GitCommand {
+    // Naming the git folder stops git from finding one further up if this one has been damaged.
+    GitCommand::new(root, args).env("GIT_DIR", root.join(".git")).env("GIT_WORK_TREE", root)
+}
+
+fn read_record<T: DeserializeOwned>(slot: &Path, name: &str) -> Result<Option<T>> {
+    let record = fs::read(slot.join(name)).ok();
+    record.map(|bytes| serde_json::from_slice(&bytes).context("read a checkout's record")).transpose()
 }
 
 pub struct Checkout {
@@ -64,8 +75,7 @@ impl Checkout {
     }
 
     fn git(&self, args: &[&str]) -> GitCommand {
-        // Naming the git folder stops git from finding one further up if this one has been damaged.
-        GitCommand::new(self.root(), args).env("GIT_DIR", self.root().join(".git")).env("GIT_WORK_TREE", self.root())
+        git_in(self.root(), args)
     }
 
     /// Puts `HEAD` at `base`, and the files at `tree`. Ignored files stay, except in a checkout for verify.
@@ -126,7 +136,7 @@ impl Checkout {
     }
 
     fn prepared(&self) -> Prepared {
-        self.read_record(PREPARED).ok().flatten().unwrap_or_default()
+        read_record(&self.slot.folder, PREPARED).ok().flatten().unwrap_or_default()
     }
 
     /// `prepare` is to run again. What it made stays out of changes meanwhile.
@@ -215,22 +225,11 @@ impl Checkout {
         Ok(Ok(self.git.commit(made.tree, Some(base), &self.user, &made.message)?))
     }
 
-    fn read_record<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
-        let record = fs::read(self.in_slot(name)).ok();
-        record.map(|bytes| serde_json::from_slice(&bytes).context("read a checkout's record")).transpose()
-    }
-
     fn remove_record(&self, name: &str) {
         let _ = fs::remove_file(self.in_slot(name));
     }
 
     fn write_record(&self, name: &str, record: &impl Serialize) -> Result<()> {
-        let write = || -> std::io::Result<()> {
-            let mut file = tempfile::NamedTempFile::new_in(&self.slot.folder)?;
-            file.write_all(&serde_json::to_vec(record)?)?;
-            file.persist(self.in_slot(name))?;
-            Ok(())
-        };
-        write().context(format_args!("write in {}", self.slot.folder.display()))
+        config::write_file(&self.in_slot(name), &serde_json::to_vec(record).context("write a checkout's record")?)
     }
 }

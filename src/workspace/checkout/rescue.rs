@@ -1,12 +1,17 @@
-//! Saving a checkout's files when its process is stopped or dies.
+//! The work that only a checkout holds: showing it, and saving it when its process is stopped or dies.
+
+use std::fs;
+use std::path::Path;
 
 use gix::ObjectId;
 use serde::{Deserialize, Serialize};
 
-use super::Checkout;
+use super::{Checkout, git_in, read_record};
+use crate::config::Home;
 use crate::error::{Context, Result};
-use crate::protocol::CommitId;
-use crate::workspace::pool::UNSAVED;
+use crate::git::{Extent, Git};
+use crate::protocol::{CommitId, FileDiff, LaneId, Repo};
+use crate::workspace::pool::{Pool, UNSAVED};
 
 /// The author's tree, for as long as verify or prepare may have left other files.
 pub(super) const UNDER_CHECK: &str = "under-check.json";
@@ -18,13 +23,40 @@ struct Unsaved {
     base: CommitId,
 }
 
+/// The change in the checkout that holds unsaved work of `lane`, if one does. Nothing that its agent sees is touched.
+pub fn unsaved_diff(home: &Home, repo: &Repo, lane: &LaneId) -> Result<Option<Vec<FileDiff>>> {
+    let slots = fs::read_dir(Pool::folder(home, repo)?).into_iter().flatten().flatten().map(|slot| slot.path());
+    let mut unsaved = slots.filter_map(|slot| Some((read_record::<Unsaved>(&slot, UNSAVED).ok()??, slot)));
+    let Some((Unsaved { base, .. }, slot)) = unsaved.find(|(it, _)| it.rescue_ref.contains(&format!("/{lane}-")))
+    else {
+        return Ok(None);
+    };
+    let root = Pool::root(&slot, repo);
+    let files_now = || {
+        let (own, index) = (root.join(".git/index"), tempfile::NamedTempFile::new().context("copy an index")?);
+        // By the index's own time, git tells which files may have changed unseen.
+        let copied = fs::metadata(&own).and_then(|found| {
+            fs::copy(&own, &index)?;
+            index.as_file().set_modified(found.modified()?)
+        });
+        copied.context("copy an index")?;
+        git_in(&root, &["add", "--all"]).env("GIT_INDEX_FILE", index.path()).run()?;
+        git_in(&root, &["write-tree"]).env("GIT_INDEX_FILE", index.path()).object_id()
+    };
+    let tree = tree_under_check(&slot)?.map_or_else(files_now, Ok)?;
+    let git = Git::open(&root.join(".git"))?;
+    git.diff(git.tree_of(&base)?, tree, Extent::Whole).map(Some)
+}
+
+fn tree_under_check(slot: &Path) -> Result<Option<ObjectId>> {
+    Ok(read_record::<String>(slot, UNDER_CHECK)?.and_then(|id| ObjectId::from_hex(id.as_bytes()).ok()))
+}
+
 impl Checkout {
     /// The author's files, as a commit on `base` that no hook has seen. Nothing, if they are `base`'s.
     pub fn draft(&self, base: &CommitId) -> Result<Option<CommitId>> {
         self.seed(base)?;
-        let under_check = self.read_record::<String>(UNDER_CHECK)?;
-        let tree = under_check.and_then(|id| ObjectId::from_hex(id.as_bytes()).ok());
-        let tree = tree.map_or_else(|| self.snapshot(), Ok)?;
+        let tree = tree_under_check(&self.slot.folder)?.map_or_else(|| self.snapshot(), Ok)?;
         let differs = tree != self.git.tree_of(base)?;
         differs.then(|| self.git.commit(tree, Some(base), &self.user, "Work in progress\n")).transpose()
     }
@@ -39,7 +71,7 @@ impl Checkout {
     }
 
     pub(in crate::workspace) fn rescue(&self) -> Result<()> {
-        let Some(unsaved) = self.read_record::<Unsaved>(UNSAVED)? else { return Ok(()) };
+        let Some(unsaved) = read_record::<Unsaved>(&self.slot.folder, UNSAVED)? else { return Ok(()) };
         if self.root().try_exists().context("look at a checkout")?
             && let Some(commit) = self.draft(&unsaved.base)?
         {

@@ -1,0 +1,80 @@
+//! The requests of those who watch: the feed of changes, and diffs.
+
+use serde::{Deserialize, Serialize};
+
+use crate::protocol::{Ask, CommitId, Entry, Lane, LaneId, Repo, Slug};
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Cursor {
+    pub revision: u64,
+    pub entry: u64,
+}
+
+/// What has changed after `cursor`, in `repos`. The default cursor gets every Lane and Ask, and the latest entries.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct ChangesSince {
+    pub repos: Vec<Slug>,
+    pub cursor: Cursor,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Changes {
+    pub cursor: Cursor,
+    /// All of them, changed or not.
+    pub repos: Vec<Repo>,
+    pub lanes: Vec<Lane>,
+    pub asks: Vec<Ask>,
+    pub entries: Vec<Entry>,
+    /// Entries come a page at a time.
+    pub has_more: bool,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct EntryGet {
+    pub repo: Slug,
+    pub seq: u64,
+}
+
+/// Tells watchers that this process works on or reviews `repos`, for as long as it lives.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct RepoServe {
+    pub repos: Vec<Slug>,
+}
+
+/// The repos that running processes serve.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct RepoServed {}
+
+/// What `head` changes in its parent.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct GitDiff {
+    pub repo: Slug,
+    pub head: CommitId,
+    /// An earlier version of the change to compare it with. What landed in between is left out.
+    pub since: Option<CommitId>,
+    /// Have all the lines of each file, unless it is large.
+    #[serde(default)]
+    pub whole: bool,
+}
+
+impl GitDiff {
+    pub fn of(repo: Slug, head: CommitId) -> Self {
+        Self { repo, head, since: None, whole: false }
+    }
+}
+
+/// A task's change so far, with whole files. While an agent works, that is what its checkout holds now.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct ShardDiff {
+    pub repo: Slug,
+    pub lane: LaneId,
+}
+
+/// A file's text. Nothing, if it is absent or binary.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct GitShowFile {
+    pub repo: Slug,
+    /// Without it, the branch's tip.
+    pub commit: Option<CommitId>,
+    pub path: String,
+}

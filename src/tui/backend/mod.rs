@@ -1,0 +1,168 @@
+//! Carries out effects, and turns what the forge and the workers say into messages. The loop never waits for it.
+
+mod crew;
+mod desk;
+mod documents;
+mod follow;
+mod loads;
+mod rungs;
+
+use std::collections::HashMap;
+
+use serde_json::{Map, json};
+use tokio::sync::mpsc::UnboundedSender;
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+pub use follow::Watched;
+
+use super::messages::{Effect, Load, Msg, Slot};
+use crate::config::Config;
+use crate::error::Result;
+use crate::forge::ops::{Operation, RepoAdd, Written};
+use crate::protocol::{Repo, Slug};
+use crate::provider::{Choice, Provider};
+use crate::work::{ModelSource, Options, Surroundings};
+use crew::Workers;
+use desk::Errand;
+
+/// What every task of the backend has.
+#[derive(Clone)]
+struct Link {
+    at: Surroundings,
+    messages: UnboundedSender<Msg>,
+}
+
+impl Link {
+    fn send(&self, msg: Msg) {
+        // The loop has ended, and the backend is about to.
+        let _ = self.messages.send(msg);
+    }
+}
+
+pub struct Backend {
+    link: Link,
+    config: Config,
+    cancel: CancellationToken,
+    /// Those that have to end before the app does.
+    tasks: JoinSet<()>,
+    watched: watch::Sender<Watched>,
+    loads: HashMap<Slot, watch::Sender<Load>>,
+    desk: UnboundedSender<Errand>,
+    workers: Workers,
+    landing: Vec<Repo>,
+}
+
+impl Backend {
+    pub fn start(
+        at: Surroundings,
+        config: Config,
+        watched: Watched,
+        options: Options,
+        messages: UnboundedSender<Msg>,
+    ) -> Self {
+        let (link, watched, mut tasks) = (Link { at, messages }, watch::Sender::new(watched), JoinSet::new());
+        let cancel = CancellationToken::new();
+        tasks.spawn(discard(cancel.clone().run_until_cancelled_owned(follow::follow(link.clone(), watched.clone()))));
+        let desk = desk::open(link.clone(), &mut tasks);
+        let (repos, jobs) = (options.repos.clone(), options.jobs);
+        let workers = Workers::new(options);
+        let mut backend =
+            Self { link, config, cancel, tasks, watched, loads: HashMap::new(), desk, workers, landing: Vec::new() };
+        if !repos.is_empty() {
+            backend.run(Effect::Work { repos, jobs });
+        }
+        backend
+    }
+
+    /// Sends `request`, and tells the user how it went.
+    fn request<O>(&mut self, request: O, done: fn(O::Output) -> String)
+    where
+        O: Operation<Output: 'static> + Send + 'static,
+    {
+        let link = self.link.clone();
+        self.tasks.spawn(async move { link.send(Msg::Done(link.at.client.call(request).await.map(done))) });
+    }
+
+    pub fn run(&mut self, effect: Effect) {
+        while self.tasks.try_join_next().is_some() {}
+        match effect {
+            Effect::Load(Load::Hold { repo, id, .. }) => drop(self.desk.send(Errand::Hold(repo, id))),
+            Effect::Unload(Slot::Hold) => drop(self.desk.send(Errand::Release)),
+            Effect::Judge(answer) => drop(self.desk.send(Errand::Answer(answer))),
+            Effect::Load(load) => match self.loads.get(&Slot::from(&load)) {
+                Some(slot) => drop(slot.send_replace(load)),
+                None => drop(
+                    self.loads.insert(Slot::from(&load), loads::start(self.link.clone(), self.config.clone(), load)),
+                ),
+            },
+            Effect::Unload(slot) => drop(self.loads.remove(&slot)),
+            Effect::Post(post) => self.request(post, |ask| format!("Posted {}", ask.id)),
+            Effect::Close(answer) => self.request(answer, |ask| format!("Closed {}", ask.id)),
+            Effect::Retry(retry) => self.request(retry, |ask| format!("{} is back in the queue", ask.id)),
+            Effect::Release(release) => self.request(release, |ask| format!("Released {}", ask.id)),
+            Effect::Prioritise(set) => self.request(set, |ask| format!("{} has priority {}", ask.id, ask.priority)),
+            Effect::Describe(write) => self.request(write, |written| match written {
+                Written::Rung(rung) => format!("Wrote {}", rung.address()),
+                Written::Requested(ask) => format!("Asked a coordinator to write it, in {}", ask.id),
+            }),
+            Effect::Link(add) => self.link_clone(add),
+            Effect::Track(repo, is_tracked) => {
+                let done = format!("{} {repo}", if is_tracked { "Watching" } else { "No longer watching" });
+                self.link
+                    .send(Msg::Done(follow::track(&self.link, &self.watched, repo, is_tracked, true).map(|()| done)));
+            }
+            Effect::Work { repos, jobs } => self.workers.steer(&self.link, repos, jobs, &mut self.tasks, &self.cancel),
+            Effect::StopWork => self.workers.stop(&self.link),
+            Effect::Land(repo) => {
+                if self.landing.iter().all(|known| known.slug != repo.slug) {
+                    self.landing.push((*repo).clone());
+                    let options = Options::new(vec![*repo], false);
+                    self.tasks.spawn(crew::work(self.link.clone(), options, Msg::Lander, self.cancel.clone()));
+                }
+            }
+            Effect::UseModel { provider, model } => {
+                let used = self.use_model(provider, &model);
+                self.link
+                    .send(Msg::Done(used.map(|()| format!("Workers that start from now on use {provider}/{model}"))));
+            }
+            Effect::SaveTheme(name) => {
+                let saved = Config::save(&self.link.at.home, Map::from_iter([("theme".to_owned(), json!(name))]));
+                self.link.send(Msg::Done(saved.map(|()| format!("The theme is {name}"))));
+            }
+            // These need the terminal, which the loop has.
+            Effect::Copy(_) | Effect::Shell(_) | Effect::Bell | Effect::Suspend | Effect::Quit => {}
+        }
+    }
+
+    fn link_clone(&mut self, add: RepoAdd) {
+        let (link, watched) = (self.link.clone(), self.watched.clone());
+        self.tasks.spawn(async move {
+            let track = |repo: Slug| follow::track(&link, &watched, repo.clone(), true, false).map(|()| repo);
+            let linked = link.at.client.call(add).await.and_then(|linked| track(linked.repo.slug));
+            link.send(linked.map_or_else(|error| Msg::Done(Err(error)), Msg::Linked));
+        });
+    }
+
+    fn use_model(&mut self, provider: &str, model: &str) -> Result<()> {
+        let choice = Choice { provider: Some(provider.to_owned()), model: Some(model.to_owned()) };
+        self.workers.options.model =
+            Some(ModelSource::Provider(Provider::choose(&choice, &self.link.at.env, &self.config)?));
+        let settings = [("provider", provider), ("model", model)].map(|(key, value)| (key.to_owned(), json!(value)));
+        Config::save(&self.link.at.home, Map::from_iter(settings))
+    }
+
+    /// Waits for requests under way, and for the workers to save their work and release their claims.
+    pub async fn stop(self) -> Vec<Repo> {
+        let Self { cancel, mut tasks, desk, landing, .. } = self;
+        cancel.cancel();
+        drop(desk);
+        while tasks.join_next().await.is_some() {}
+        landing
+    }
+}
+
+async fn discard<T>(task: impl Future<Output = T>) {
+    task.await;
+}

@@ -1,0 +1,86 @@
+use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
+use ratatui::Frame;
+use ratatui::layout::Rect;
+use ratatui::style::Style;
+use ratatui_textarea::{TextArea, WrapMode};
+
+use crate::protocol::limits;
+use crate::text;
+use crate::tui::theme::Role;
+
+/// Text being typed, with Emacs keys. The terminal's own cursor is its caret, so an input method composes there.
+#[derive(Debug)]
+pub struct Editor {
+    area: Box<TextArea<'static>>,
+    is_multiline: bool,
+}
+
+impl Editor {
+    pub fn line(text: &str) -> Self {
+        Self::new(text, false)
+    }
+
+    pub fn lines(text: &str) -> Self {
+        Self::new(text, true)
+    }
+
+    fn new(text: &str, is_multiline: bool) -> Self {
+        let mut area = TextArea::default();
+        area.set_wrap_mode(if is_multiline { WrapMode::WordOrGlyph } else { WrapMode::None });
+        area.set_cursor_line_style(Style::new());
+        area.set_cursor_style(Style::new());
+        area.set_selection_style(Style::new().reversed());
+        let mut editor = Self { area: Box::new(area), is_multiline };
+        editor.paste(text);
+        editor
+    }
+
+    #[must_use]
+    pub fn with_placeholder(mut self, placeholder: &str) -> Self {
+        self.area.set_placeholder_text(placeholder);
+        self.area.set_placeholder_style(Role::Muted.into());
+        self
+    }
+
+    pub fn text(&self) -> String {
+        self.area.lines().join("\n").trim().to_owned()
+    }
+
+    /// False if `pasted` is more than the forge would take.
+    pub fn paste(&mut self, pasted: &str) -> bool {
+        let fits = pasted.len() + self.text().len() <= limits::TEXT_BYTES;
+        if fits {
+            let pasted = pasted.replace("\r\n", "\n").replace('\r', "\n");
+            self.area.insert_str(text::printable(&pasted).replace('\n', if self.is_multiline { "\n" } else { " " }));
+        }
+        fits
+    }
+
+    pub fn press(&mut self, key: KeyEvent) {
+        match (key.code, key.modifiers) {
+            (KeyCode::Enter, _) | (KeyCode::Char('j' | 'm'), KeyModifiers::CONTROL) => {
+                if self.is_multiline {
+                    self.area.insert_newline();
+                }
+            }
+            (KeyCode::Char('u'), KeyModifiers::CONTROL) => drop(self.area.delete_line_by_head()),
+            (KeyCode::Char('z'), KeyModifiers::ALT) => drop(self.area.undo()),
+            (KeyCode::Char(typed), _) if text::is_active(typed) => {}
+            _ => drop(self.area.input(key)),
+        }
+    }
+
+    pub fn draw(&self, frame: &mut Frame<'_>, area: Rect, has_focus: bool) {
+        if area.is_empty() {
+            return;
+        }
+        frame.render_widget(&*self.area, area);
+        let (caret, (top, left)) = (self.area.screen_cursor(), self.area.scroll_offset());
+        let offset =
+            |at: usize, scrolled: u16, room: u16| at.saturating_sub(scrolled.into()).min(usize::from(room) - 1) as u16;
+        if has_focus {
+            let (x, y) = (offset(caret.col, left, area.width), offset(caret.row, top, area.height));
+            frame.set_cursor_position((area.x + x, area.y + y));
+        }
+    }
+}
