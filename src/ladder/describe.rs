@@ -1,5 +1,7 @@
 //! The parser's rung for one version of a file or a folder, and what carries over from the version before.
 
+use std::collections::HashMap;
+
 use bstr::ByteSlice;
 use gix::ObjectId;
 
@@ -53,6 +55,11 @@ fn file(path: &str, content: &str) -> Rung {
     };
     let mut children: Vec<_> = outline.parts.into_iter().map(part).collect();
     let names: Vec<_> = children.iter().filter_map(|part| part.name.clone()).collect();
+    let mut uses = HashMap::<String, usize>::new();
+    for name in children.iter_mut().filter_map(|part| part.name.as_mut()) {
+        let number = *uses.entry(name.clone()).and_modify(|uses| *uses += 1).or_insert(1);
+        name.extend((number > 1).then(|| format!("~{number}")));
+    }
     children.extend(manifests::parts(path, &content));
     let lines = content.lines().count();
     let summary = match children.first() {
@@ -66,7 +73,17 @@ fn file(path: &str, content: &str) -> Rung {
 
 /// From its own entries alone, so that a change costs only the folders above it.
 fn folder(git: &Git, path: &[u8], tree: ObjectId) -> Result<Rung> {
-    const INTRODUCTIONS: [&str; 6] = ["readme.md", "doc.go", "__init__.py", "mod.rs", "lib.rs", "readme.markdown"];
+    const INTRODUCTIONS: [&str; 9] = [
+        "readme.md",
+        "readme.markdown",
+        "readme.rst",
+        "readme.txt",
+        "readme",
+        "doc.go",
+        "__init__.py",
+        "mod.rs",
+        "lib.rs",
+    ];
     let (name, entries) = (rung_path(path), git.entries(tree)?);
     let kind = if path.is_empty() { RungKind::Repo } else { RungKind::Directory };
     let introduction = |wanted: &&str| {
@@ -86,7 +103,11 @@ fn folder(git: &Git, path: &[u8], tree: ObjectId) -> Result<Rung> {
 pub fn carry(rung: &mut Rung, object: ObjectId, earlier: &Rung) {
     carry_summary(rung, object, earlier);
     for part in earlier.children.iter().filter(|part| part.by == Writer::Person) {
-        match rung.children.iter_mut().find(|now| (now.kind, &now.name) == (part.kind, &part.name)) {
+        // Overloads are numbered in order, so their signatures tell them apart better than their names.
+        let fit = |now: &&mut Rung| (now.signature == part.signature, now.name == part.name);
+        let namesakes =
+            rung.children.iter_mut().filter(|now| (now.kind, now.shared_name()) == (part.kind, part.shared_name()));
+        match namesakes.max_by_key(fit) {
             Some(now) => carry_summary(now, object, part),
             None => {
                 let outdated = !is_written_for(part, object);
@@ -105,7 +126,11 @@ fn carry_summary(rung: &mut Rung, object: ObjectId, earlier: &Rung) {
     let Some(credit) = earlier.source(SourceKind::Summary) else { return };
     let is_current = is_written_for(earlier, object);
     let is_better = match earlier.by {
-        Writer::Person => (earlier.by, credit.at) > (rung.by, rung.source(SourceKind::Summary).and_then(|it| it.at)),
+        Writer::Person => {
+            let present =
+                (rung.by, is_written_for(rung, object), rung.source(SourceKind::Summary).and_then(|it| it.at));
+            (earlier.by, is_current, credit.at) > present
+        }
         // The parser knows a changed file better than an old summary does, but says little of a folder.
         _ => rung.by == Writer::Parser && (is_current || rung.kind != RungKind::File),
     };

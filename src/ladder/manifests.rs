@@ -15,6 +15,7 @@ struct Manifest {
 /// A `package` and a `dependencies` rung, as far as the file at `path` has them.
 pub fn parts(path: &str, content: &str) -> Vec<Rung> {
     let name = path.rsplit('/').next().unwrap_or(path);
+    let content = &content.replace('\r', "\n");
     let toml = || toml::from_str::<Value>(content).ok();
     let manifest = match name {
         "Cargo.toml" => toml().map(|table| cargo(&table)),
@@ -25,9 +26,11 @@ pub fn parts(path: &str, content: &str) -> Vec<Rung> {
         "build.gradle" | "build.gradle.kts" => Some(calls(content, is_gradle_configuration)),
         _ if name == "pom.xml" || name.ends_with(".csproj") => xml(content),
         _ if path.contains("requirements") && name.ends_with(".txt") => Some(requirements(content)),
-        _ => None,
+        _ => return Vec::new(),
     };
-    let Manifest { package: [name, version, about], dependencies } = manifest.unwrap_or_default();
+    let unreadable =
+        || Manifest { dependencies: vec!["Unknown: the manifest does not parse.".to_owned()], ..Manifest::default() };
+    let Manifest { package: [name, version, about], dependencies } = manifest.unwrap_or_else(unreadable);
     let package = [format!("{name} {version}").trim(), about.trim()].join(": ").trim_end_matches(": ").to_owned();
     let parts = [
         (RungKind::Package, if name.is_empty() { String::new() } else { package }),
@@ -85,7 +88,7 @@ fn pyproject(table: &Value) -> Manifest {
 
 fn go_mod(content: &str) -> Manifest {
     let (mut manifest, mut block) = (Manifest::default(), None);
-    for line in content.lines().filter(|line| !line.contains("// indirect")) {
+    for line in content.replace('(', " (").lines().filter(|line| !line.contains("// indirect")) {
         let words: Vec<_> =
             block.into_iter().chain(line.split_whitespace().take_while(|word| !word.starts_with("//"))).collect();
         match words[..] {
@@ -100,9 +103,16 @@ fn go_mod(content: &str) -> Manifest {
 }
 
 fn requirements(content: &str) -> Manifest {
-    let lines =
-        content.lines().filter_map(|line| line.split(['#', '\\']).next()).filter(|line| !line.trim().starts_with('-'));
-    let dependencies = lines.map(|line| versioned(line, None)).filter(|line| !line.is_empty()).collect();
+    let requirement = |line: &str| {
+        let line = line.split_once("#egg=").filter(|_| !line.starts_with('#')).map_or(line, |(_, name)| name);
+        let line = line.split(['#', '\\', '@', '&']).next()?.trim();
+        // Two words in a row are prose.
+        let is_prose = line.split_once(' ').is_some_and(|(first, rest)| {
+            !first.contains(['=', '<', '>', '[', ';']) && rest.trim_start().starts_with(char::is_alphanumeric)
+        });
+        Some(versioned(line, None)).filter(|name| !name.is_empty() && !is_prose && !line.starts_with('-'))
+    };
+    let dependencies = content.lines().filter_map(requirement).collect();
     Manifest { dependencies, ..Manifest::default() }
 }
 
@@ -110,10 +120,19 @@ fn is_gradle_configuration(word: &str) -> bool {
     ["implementation", "api", "only", "processor"].iter().any(|ending| word.to_lowercase().ends_with(ending))
 }
 
-/// The first quoted word of each line that starts with a word that `declares` a dependency.
+/// What is named by each line that starts with a word that `declares` a dependency.
 fn calls(content: &str, declares: impl Fn(&str) -> bool) -> Manifest {
     let lines = content.lines().map(str::trim).filter(|line| line.split([' ', '(']).next().is_some_and(&declares));
-    let dependencies = lines.filter_map(|line| line.split(['"', '\'']).nth(1)).map(str::to_owned).collect();
+    let named = |line: &str| {
+        let quoted = line
+            .split(['"', '\''])
+            .skip(1)
+            .step_by(2)
+            .take(if line.contains("group") && line.contains("name") { 3 } else { 1 });
+        let in_catalogue = || line.split([' ', '(', ')']).find(|word| word.starts_with("libs.")).map(str::to_owned);
+        Some(quoted.collect::<Vec<_>>().join(":")).filter(|name| !name.is_empty()).or_else(in_catalogue)
+    };
+    let dependencies = lines.filter_map(named).collect();
     Manifest { dependencies, ..Manifest::default() }
 }
 
@@ -162,6 +181,9 @@ mod tests {
                 "a | b v2, c v3",
             ),
             ("requirements/dev.txt", "# Tools\r\n-r base.txt\r\nb==2 \\\r\n  --hash=x\r\n\r\nc # why\r\n", "b==2, c"),
+            ("requirements.txt", "b@git+https://h/b\r-e git+https://h/c#egg=c\rThese are words.", "b, c"),
+            ("go.mod", "require(\n b v2\n)", "b v2"),
+            ("build.gradle", "api group: 'g', name: 'b'\napi(libs.c)", "g:b, libs.c"),
             ("Gemfile", "source 'x'\ngem 'b', '~> 2'\n  gem \"c\"", "b, c"),
             ("build.gradle.kts", "dependencies {\n  testImplementation(\"g:b:2\")\n}", "g:b:2"),
             (
@@ -174,7 +196,7 @@ mod tests {
                 "<Project><ItemGroup><PackageReference Include='B' Version='2'/></ItemGroup></Project>",
                 "B 2",
             ),
-            ("package.json", "{broken", ""),
+            ("package.json", "{broken", "Unknown: the manifest does not parse."),
         ] {
             let summaries: Vec<_> = super::parts(path, content).into_iter().map(|part| part.summary).collect();
             assert_eq!(summaries.join(" | "), expected, "{path}");

@@ -28,30 +28,47 @@ const GENERATED_ENDINGS: [&str; 12] = [
     ".designer.cs",
     "npm-shrinkwrap.json",
 ];
-const SECRET_ENDINGS: [&str; 10] =
-    [".env", ".envrc", ".pem", ".key", ".p12", ".pfx", ".jks", ".keystore", ".ppk", ".tfvars"];
-const SECRET_NAMES: [&str; 13] = [
+/// Also before the extension of a backup.
+const SECRET_EXTENSIONS: &str = "pem key p12 pfx jks keystore ppk tfvars tfstate kdbx kubeconfig ovpn";
+/// Files of these kinds are secret if they are called so, and none of them is code.
+const DATA_EXTENSIONS: &str = "json yml yaml toml ini txt xml cfg conf properties";
+const SECRET_NAMES: [&str; 12] = [
+    ".dev.vars",
     ".git-credentials",
     ".htpasswd",
     ".netrc",
     ".npmrc",
     ".pgpass",
     ".pypirc",
-    "credentials",
-    "credentials.json",
     "id_dsa",
     "id_ecdsa",
     "id_ed25519",
     "id_rsa",
-    "secrets.json",
+    "kubeconfig",
 ];
+
+/// Both are in lower case.
+fn is_secret(folders: &str, name: &str) -> bool {
+    let among = |list: &str, word: &str| list.split(' ').any(|it| it == word);
+    let is_env = |name: &str| {
+        name.strip_prefix(".env").is_some_and(|rest| among("rc s", rest) || !rest.starts_with(char::is_alphabetic))
+    };
+    let (mut pieces, last) = (name.split('.').skip(1), name.rsplit('.').next().unwrap_or_default());
+    let is_data = among(DATA_EXTENSIONS, last) || among("bak old orig backup local", last);
+    let is_called_secret = name.split('.').any(|piece| among("secret secrets credentials", piece));
+    is_env(name)
+        || SECRET_NAMES.contains(&name)
+        || (is_called_secret && (is_data || !name.trim_start_matches('.').contains('.')))
+        || pieces.any(|piece| (piece == "env" || among(SECRET_EXTENSIONS, piece)) && (piece == last || is_data))
+        || folders.split('/').any(|folder| is_env(folder) || among(".secrets .ssh .aws .kube .gnupg", folder))
+        || (folders.ends_with(".docker") && name == "config.json")
+}
 
 fn by_path(path: &str) -> Option<Mark> {
     let path = path.to_lowercase();
     let (folders, name) = path.rsplit_once('/').unwrap_or(("", &path));
     let ends_with = |endings: &[&str]| endings.iter().any(|ending| name.ends_with(ending));
-    let is_env_variant = name.strip_prefix(".env").is_some_and(|rest| rest.starts_with(['.', '-', '_']));
-    if is_env_variant || ends_with(&SECRET_ENDINGS) || SECRET_NAMES.contains(&name) {
+    if is_secret(folders, name.trim_end_matches('~')) {
         Some(Mark::Secret)
     } else if folders.split('/').any(|folder| VENDORED.contains(&folder)) {
         Some(Mark::Vendored)
@@ -104,13 +121,41 @@ pub fn readable(git: &Git, path: &str, version: Version) -> Result<Result<String
     Ok(mark.map_or_else(|| Ok(content.into_owned()), Err))
 }
 
-/// `text` with the well-known kinds of API token masked.
+/// `text` with the well-known kinds of API token masked, and the passwords in addresses.
 pub fn without_tokens(text: &str) -> Cow<'_, str> {
-    const STARTS: [&str; 9] = ["sk-", "sk_live_", "gsk_", "ghp_", "github_pat_", "glpat-", "xoxb-", "AKIA", "AIza"];
-    static TOKEN: LazyLock<Option<Regex>> = LazyLock::new(|| {
-        RegexBuilder::new(&format!(r"\b({})[A-Za-z0-9_-]{{16,}}", STARTS.join("|"))).unicode(false).build().ok()
+    const STARTS: &str = "sk-|[sr]k_(?:live|test)_|gsk_|gh[pousr]_|github_pat_|glpat-|xox[abprs]-|xapp-|AKIA|ASIA|AIza\
+                          |ya29\\.|SG\\.|pypi-Ag|AGE-SECRET-KEY-1";
+    static SECRET: LazyLock<Option<Regex>> = LazyLock::new(|| {
+        // Names in code start with `hf_` and `npm_` too, but have more underscores.
+        let token = format!(r"(\b|\\[nrt])(?:(?:{STARTS})[\w.-]{{16,}}|(?:hf|npm)_[A-Za-z0-9]{{30,}})");
+        let password = r"(://[\w.%+-]*:)[!$%&*+.0-9=A-Z^_a-z~-]+(@)";
+        RegexBuilder::new(&format!("{token}|{password}")).unicode(false).build().ok()
     });
-    // Most runs never need to compile the pattern.
-    let token = STARTS.iter().any(|start| text.contains(start)).then(|| TOKEN.as_ref()).flatten();
-    token.map_or(Cow::Borrowed(text), |token| token.replace_all(text, "[redacted]"))
+    SECRET.as_ref().map_or(Cow::Borrowed(text), |secret| secret.replace_all(text, "${1}${2}[redacted]${3}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn secret_files_are_told_from_code_about_secrets() {
+        let secret = ".env .env~ a/.ENV.prod .envrc .envs/.production/.django .env.d/prod prod.env prod.env.bak .dev.vars \
+                      config/secrets.yml .secrets credentials .docker/config.json terraform.tfstate.backup tls.key.old";
+        let plain = "env.py app.env.ts .envoy.yml secrets.rs secrets/mod.rs docs/secrets.md api.key.ts environment.yml";
+        for (paths, mark) in [(secret, Some(Mark::Secret)), (plain, None)] {
+            paths.split_whitespace().for_each(|path| assert_eq!(by_path(path), mark, "{path}"));
+        }
+    }
+
+    #[test]
+    fn tokens_and_passwords_are_masked() {
+        let tail = "a1".repeat(18);
+        for start in ["gho_", "xoxp-", "hf_", "npm_", "AGE-SECRET-KEY-1", "sk-"] {
+            assert_eq!(without_tokens(&format!("\"é\\n{start}{tail}\"")), "\"é\\n[redacted]\"");
+        }
+        assert_eq!(without_tokens("https://u:pass@host/x"), "https://u:[redacted]@host/x");
+        let plain = "npm_package_config_registry_name task-list-with-a-long-name http://host:80/a@b";
+        assert_eq!(without_tokens(plain), plain);
+    }
 }

@@ -59,8 +59,10 @@ impl Ladder<'_> {
 
     /// The first `limit` commits with no rung, oldest first. With `for_model`, also those that only the parser has done.
     pub fn unreplayed(&self, limit: usize, all: bool, for_model: bool) -> Result<Vec<Pending>> {
-        let log =
-            self.git.log(None, &self.tip)?.map(|commit| commit.map(|it| (it.id, text::headline(&it.message, 72))));
+        let log = self
+            .git
+            .log(None, &self.tip)?
+            .map(|commit| commit.map(|it| (it.id, text::headline(&without_tokens(&it.message), 72))));
         let mut pending = Vec::new();
         for (commit, title) in log.collect::<Result<Vec<_>>>()?.into_iter().rev() {
             if pending.len() == limit {

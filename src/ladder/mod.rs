@@ -5,6 +5,7 @@
 
 mod changesets;
 mod describe;
+mod lineage;
 mod manifests;
 mod marks;
 mod material;

@@ -11,6 +11,7 @@ use crate::error::{Error, Result};
 use crate::git::{Version, object_id};
 use crate::protocol::{CommitId, ROOT_RUNG, Rung, RungKind};
 use crate::store::{Access, Doc};
+use crate::text;
 
 /// Of each kind in a group, the repo's rung shows this many. The group's own path has them all.
 const LATEST: u64 = 10;
@@ -29,6 +30,16 @@ pub(super) fn position_of(parts: &[Rung], name: &str) -> Option<usize> {
     let name_at = |at: &usize| parts[*at].name.as_deref().unwrap_or(&parts[*at].path);
     let members: Vec<_> = (0..parts.len()).filter(|at| name_at(at).rsplit('.').next() == Some(name)).collect();
     (0..parts.len()).find(|at| name_at(at) == name).or(members.first().copied().filter(|_| members.len() == 1))
+}
+
+pub(super) fn no_part(whole: &Rung, name: &str) -> Error {
+    let (alike, others): (Vec<_>, Vec<_>) = whole.children.iter().partition(|part| part.own_name() == name);
+    let cause = if alike.is_empty() { "no part" } else { "several parts called" };
+    let names: Vec<_> =
+        if alike.is_empty() { others } else { alike }.iter().filter_map(|part| part.name.clone()).collect();
+    let hint =
+        if names.is_empty() { "It has no parts.".to_owned() } else { format!("It has {}.", text::some_of(&names)) };
+    Error::not_found(format!("`{}` has {cause} `{name}`.", whole.path)).hint(hint)
 }
 
 impl Ladder<'_> {
@@ -91,7 +102,7 @@ impl Ladder<'_> {
         let found = self.find(address, &self.commit_named(revision)?)?;
         let Found { mut rung, object, part, folder } = found.ok_or_else(|| self.no_rung(address))?;
         if let Some(name) = part {
-            let position = position_of(&rung.children, name).ok_or_else(|| self.no_rung(address))?;
+            let position = position_of(&rung.children, name).ok_or_else(|| no_part(&rung, name))?;
             return Ok(rung.children.swap_remove(position));
         }
         if let Some(folder) = folder {

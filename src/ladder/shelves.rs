@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use bstr::ByteSlice;
 use gix::ObjectId;
 
+use super::describe::carry;
 use crate::error::{Context, Result};
 use crate::git::{Git, NotesUpdate};
 use crate::protocol::{CommitId, Rung, RungKind};
@@ -77,7 +78,15 @@ impl Shelves {
     pub fn rung(&self, git: &Git, shelf: Shelf, object: ObjectId, path: &str) -> Result<Option<Rung>> {
         let (note, start) = (git.note(self.trees[shelf as usize], object)?, line_start(path));
         let lines = note.iter().flat_map(|note| note.bytes.lines());
-        Ok(lines.filter(|line| line.starts_with_str(&start)).find_map(|line| serde_json::from_slice(line).ok()))
+        let mut rungs =
+            lines.filter(|line| line.starts_with_str(&start)).filter_map(|line| serde_json::from_slice(line).ok());
+        // After `git notes merge`, a path may have a line from each side.
+        Ok(rungs.next().map(|first| {
+            rungs.fold(first, |mut rung, other| {
+                carry(&mut rung, object, &other);
+                rung
+            })
+        }))
     }
 
     pub fn rungs(&self, git: &Git, shelf: Shelf, object: ObjectId) -> Result<Vec<Rung>> {

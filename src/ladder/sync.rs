@@ -1,6 +1,6 @@
 //! Bringing the notes and the index up to the branch's tip.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc;
 
@@ -8,6 +8,7 @@ use bstr::BString;
 use gix::ObjectId;
 
 use super::describe::{carry, content_of, describe, has_a_persons_text};
+use super::lineage::{Origin, peg, words_of};
 use super::paths::{locate, rung_path};
 use super::shelves::{Draft, Line, Shelf, Shelves};
 use super::terms::Terms;
@@ -24,16 +25,14 @@ const PATHS_PER_THREAD: usize = 16;
 struct Visit {
     path: BString,
     version: Version,
-    /// Where it was when the notes were last written, if it has changed since.
-    earlier: Option<(BString, ObjectId)>,
+    origin: Origin,
 }
 
 struct Visited {
     doc: Doc,
-    object: ObjectId,
     terms: Vec<u8>,
-    /// Unless the notes have it already.
-    line: Option<Line>,
+    /// What the notes lack, with the object that each goes on.
+    lines: Vec<(ObjectId, Line)>,
 }
 
 impl Ladder<'_> {
@@ -54,14 +53,23 @@ impl Ladder<'_> {
         let described = self.shelves.described(git);
         let mut visits = self.paths_to_visit(&tx, old.tip.as_ref(), &indexed)?;
         let from_scratch = refresh == Refresh::Everything;
-        if let Some(described) = described.as_ref().filter(|_| !from_scratch) {
-            self.find_earlier_versions(&mut visits, described)?;
+        let mut draft = Draft::default();
+        if from_scratch {
+            for path in visits.keys().map(|path| rung_path(path)) {
+                if self.shelves.words(git, &path)?.is_some() {
+                    draft.remove(Shelf::Code, peg(git, &path)?, &path);
+                }
+            }
+        } else if let Some(described) = &described {
+            for (path, origin) in self.origins(described, &mut draft)? {
+                visits.entry(path).and_modify(|visit| visit.origin = origin);
+            }
         }
         let shelves = if from_scratch { &Shelves::at(git, Default::default())? } else { &self.shelves };
         let counts_all =
             !self.shelves.has(Shelf::Repo) || (refresh != Refresh::Changes && old.counted.as_ref() != Some(&self.tip));
 
-        let (mut draft, visits, next) = (Draft::default(), Vec::from_iter(visits.into_values()), AtomicUsize::new(0));
+        let (visits, next, tip) = (Vec::from_iter(visits.into_values()), AtomicUsize::new(0), &self.tip);
         std::thread::scope(|scope| {
             let (sender, results) = mpsc::channel();
             let cores = std::thread::available_parallelism().map_or(1, usize::from);
@@ -70,7 +78,8 @@ impl Ladder<'_> {
                 scope.spawn(move || {
                     let mut terms = Terms::default();
                     let mine = std::iter::from_fn(|| visits.get(next.fetch_add(1, Ordering::Relaxed)));
-                    mine.map(|visit| visit.run(&git, shelves, &mut terms)).try_for_each(|done| sender.send(done).ok())
+                    mine.map(|visit| visit.run(&git, shelves, tip, &mut terms))
+                        .try_for_each(|done| sender.send(done).ok())
                 });
             }
             drop(sender);
@@ -82,8 +91,8 @@ impl Ladder<'_> {
                 self.index_recent_commits(&tx)?;
             }
             results.into_iter().try_for_each(|visited| {
-                let Visited { doc, object, terms, line } = visited?;
-                line.into_iter().for_each(|line| draft.put_line(Shelf::Code, object, line));
+                let Visited { doc, terms, lines } = visited?;
+                lines.into_iter().for_each(|(object, line)| draft.put_line(Shelf::Code, object, line));
                 tx.put(&doc, 0, terms)
             })
         })?;
@@ -112,41 +121,16 @@ impl Ladder<'_> {
         }
         if indexed_tip.is_some() {
             for object in self.shelves.changed_since(git, indexed, Shelf::Code)? {
-                for doc in tx.on_object(&object.to_string())? {
-                    paths.extend(locate(git, tree, &doc.path)?.map(|(path, version)| (path.into(), version)));
+                let described = tx.on_object(&object.to_string())?.into_iter().map(|doc| doc.path);
+                for path in described.chain(self.paths_with_words_on(object)?) {
+                    paths.extend(locate(git, tree, &path)?.map(|(path, version)| (path.into(), version)));
                 }
             }
         }
-        Ok(paths.into_iter().map(|(path, version)| (path.clone(), Visit { path, version, earlier: None })).collect())
-    }
-
-    fn find_earlier_versions(&self, visits: &mut BTreeMap<BString, Visit>, described: &CommitId) -> Result<()> {
-        let (git, old_tree, tree) = (&self.git, self.git.tree_of(described)?, self.git.tree_of(&self.tip)?);
-        let changes = git.entry_changes(old_tree, tree)?;
-        let gone: HashMap<_, _> = changes
-            .iter()
-            .filter(|change| change.new.is_none())
-            .filter_map(|change| Some((change.old?.id, &change.path)))
-            .collect();
-        let mut link = |path: &BString, earlier: Option<(BString, ObjectId)>| {
-            if let Some(visit) = visits.get_mut(path).filter(|_| earlier.is_some()) {
-                visit.earlier = earlier;
-            }
-        };
-        link(&BString::default(), (old_tree != tree).then(|| (BString::default(), old_tree)));
-        for change in changes.iter().filter(|change| change.new.is_some()) {
-            let moved = || change.new.and_then(|new| Some(((*gone.get(&new.id)?).clone(), new.id)));
-            link(&change.path, change.old.map(|old| (change.path.clone(), old.id)).or_else(moved));
-        }
-        // Finding a file that was both moved and edited is slow, so it is done only for a person's words.
-        let mut left_behind =
-            gone.iter().filter_map(|(id, path)| self.shelves.rung(git, Shelf::Code, *id, &rung_path(path)).ok()?);
-        if left_behind.any(|rung| has_a_persons_text(&rung)) {
-            for change in git.changes_with_renames(old_tree, tree)? {
-                link(&change.path, change.renamed_from.zip(change.old.map(|old| old.id)));
-            }
-        }
-        Ok(())
+        Ok(paths
+            .into_iter()
+            .map(|(path, version)| (path.clone(), Visit { path, version, origin: Origin::default() }))
+            .collect())
     }
 
     fn index_other_shelves(&self, tx: &IndexTx<'_>, indexed: &Shelves) -> Result<()> {
@@ -172,22 +156,33 @@ fn doc_for(rung: &Rung, object: ObjectId) -> Doc {
 }
 
 impl Visit {
-    fn run(&self, git: &Git, shelves: &Shelves, terms: &mut Terms) -> Result<Visited> {
-        let (object, content) = (self.version.id, content_of(git, &self.path, self.version)?);
-        let stored = shelves.rung(git, Shelf::Code, object, &rung_path(&self.path))?;
+    /// `shelves` has nothing, when every rung is to be made afresh.
+    fn run(&self, git: &Git, shelves: &Shelves, tip: &CommitId, terms: &mut Terms) -> Result<Visited> {
+        let (object, path) = (self.version.id, rung_path(&self.path));
+        let (content, stored) =
+            (content_of(git, &self.path, self.version)?, shelves.rung(git, Shelf::Code, object, &path)?);
         let usable = stored.clone().filter(|stored| stored.mark != Some(Mark::Unfetched));
         let mut rung = usable.map_or_else(|| describe(git, &self.path, self.version, &content), Ok)?;
-        stored.iter().for_each(|stored| carry(&mut rung, object, stored));
-        if let Some((path, id)) = &self.earlier
-            && let Some(earlier) = shelves.rung(git, Shelf::Code, *id, &rung_path(path))?
-        {
-            carry(&mut rung, object, &earlier);
+        let own_words = shelves.words(git, &path)?.filter(|_| !self.origin.is_namesake);
+        let mut known = vec![stored.clone(), own_words];
+        let mut has_moved = false;
+        if let Some((earlier, id)) = &self.origin.earlier {
+            let earlier = rung_path(earlier);
+            known.extend([shelves.rung(git, Shelf::Code, *id, &earlier)?, shelves.words(git, &earlier)?]);
+            has_moved = earlier != path;
+        }
+        known.iter().flatten().for_each(|known| carry(&mut rung, object, known));
+        let mut lines = Vec::new();
+        if stored.as_ref() != Some(&rung) {
+            lines.push((object, Line::of(&rung)?));
+        }
+        if has_moved && has_a_persons_text(&rung) {
+            lines.push((peg(git, &path)?, Line::of(&words_of(&rung, object, None, tip))?));
         }
         Ok(Visited {
             doc: doc_for(&rung, object),
-            object,
             terms: terms.of_rung(&rung, content.as_deref().unwrap_or_default()),
-            line: (stored.as_ref() != Some(&rung)).then(|| Line::of(&rung)).transpose()?,
+            lines,
         })
     }
 }

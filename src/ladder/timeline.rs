@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, HashSet};
 
 use super::Ladder;
 use super::changesets::MAX_FILES;
+use super::describe::carry;
+use super::marks::without_tokens;
 use super::paths::rung_path;
 use super::shelves::{Draft, Shelf};
 use super::terms::Terms;
@@ -19,7 +21,7 @@ const RECENT_COMMITS: usize = 300;
 const MAX_RECENT_FILES: usize = 40;
 
 pub fn commit_source(commit: &CommitInfo) -> Source {
-    let source = Source::new(SourceKind::Commit, &commit.id, text::headline(&commit.message, 100));
+    let source = Source::new(SourceKind::Commit, &commit.id, text::headline(&without_tokens(&commit.message), 100));
     Source { author: Some(commit.author.name.clone()), at: Some(commit.at), ..source }
 }
 
@@ -41,13 +43,12 @@ impl Ladder<'_> {
 
     /// Drafts a rung that has no object, unless the notes have it already. What someone wrote on it stays.
     pub(super) fn put_named(&self, draft: &mut Draft, mut rung: Rung) -> Result<()> {
-        let stored = self.named_rung(&rung.path)?;
-        if let Some(stored) = stored.as_ref().filter(|stored| stored.by > Writer::Parser)
-            && let Some(credit) = stored.source(SourceKind::Summary)
-        {
-            rung.set_summary(stored.summary.clone(), stored.by, credit.clone());
+        let (stored, object) = (self.named_rung(&rung.path)?, self.git.id_of_name(&rung.path)?);
+        for summary in rung.children.iter_mut().map(|part| &mut part.summary).chain([&mut rung.summary]) {
+            *summary = without_tokens(summary).into_owned();
         }
-        if stored.as_ref() == Some(&rung) { Ok(()) } else { draft.put(self.git.id_of_name(&rung.path)?, &rung) }
+        stored.iter().for_each(|stored| carry(&mut rung, object, stored));
+        if stored.as_ref() == Some(&rung) { Ok(()) } else { draft.put(object, &rung) }
     }
 
     /// Adds the landings and the new contributors after `since`. With `counts_all`, every contributor is counted again.
@@ -110,7 +111,7 @@ impl Ladder<'_> {
             if self.named_rung(&path)?.is_none_or(|stored| stored.source(SourceKind::Release).is_none()) {
                 let about = message
                     .filter(|message| message.trim() != name)
-                    .unwrap_or_else(|| text::headline(&commit.message, 200));
+                    .unwrap_or_else(|| text::headline(&without_tokens(&commit.message), 200));
                 let summary = format!("{name}: {}", text::abridge(about.trim(), 2000));
                 let sources = vec![commit_source(&commit), Source::new(SourceKind::Tag, object, name)];
                 self.put_named(draft, Rung { sources, ..Rung::new(&path, RungKind::Release, summary) })?;

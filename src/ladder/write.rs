@@ -1,9 +1,10 @@
 //! Putting people's and models' words on rungs, and taking in rungs from outside the repo.
 
 use super::Ladder;
+use super::lineage::{peg, words_of};
 use super::paths::tidy;
-use super::read::{Found, position_of};
-use super::shelves::Draft;
+use super::read::{Found, no_part, position_of};
+use super::shelves::{Draft, Shelf};
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::{Caller, CommitId, Rung, RungKind, Source, SourceKind, Timestamp, Writer, Writing, limits};
 
@@ -65,6 +66,10 @@ impl Ladder<'_> {
         };
         rung.set_summary(writing.summary.trim().replace("\r\n", "\n"), by, credit);
         let written = rung.clone();
+        if by == Writer::Person && Shelf::of(whole.kind) == Shelf::Code {
+            let known = self.shelves.words(&self.git, &whole.path)?;
+            draft.put(peg(&self.git, &whole.path)?, &words_of(&whole, object, known.as_ref(), &commit))?;
+        }
         draft.put(object, &whole).map(|()| written)
     }
 
@@ -98,14 +103,17 @@ fn target<'a>(whole: &'a mut Rung, part: Option<&str>, kind: RungKind) -> Result
     }
     let position = match position_of(&whole.children, name) {
         Some(position) => position,
+        None if whole.kind == RungKind::File
+            && range(name).is_some_and(|[_, last]| whole.lines.is_none_or(|[_, end]| last > end)) =>
+        {
+            return Err(Error::invalid(format!("`{}` has no lines {name}.", whole.path))
+                .hint("`zz ladder show` gives its length."));
+        }
         None if part.is_none() || range(name).is_some() => {
             whole.children.push(Rung { lines: range(name), ..Rung::part(&whole.path, name, kind, "") });
             whole.children.len() - 1
         }
-        None => {
-            let error = Error::not_found(format!("`{}` has no part `{name}`.", whole.path));
-            return Err(error.hint("`zz ladder show` lists its parts. A range of lines is written `<path>#10-20`."));
-        }
+        None => return Err(no_part(whole, name)),
     };
     Ok(&mut whole.children[position])
 }

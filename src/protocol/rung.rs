@@ -166,9 +166,15 @@ impl Rung {
         self.name.as_ref().map_or_else(|| self.path.clone(), |name| format!("{}#{name}", self.path))
     }
 
-    /// A part's name without those of what it is in: `add`, for `Cart.add`.
+    /// A part's name without those of what it is in: `add`, for `Cart.add` and its overload `Cart.add~2`.
     pub fn own_name(&self) -> &str {
-        self.name.as_deref().and_then(|name| name.rsplit('.').next()).unwrap_or_default()
+        self.shared_name().rsplit('.').next().unwrap_or_default()
+    }
+
+    /// The name that a part has in common with its overloads.
+    pub fn shared_name(&self) -> &str {
+        let name = self.name.as_deref().unwrap_or_default();
+        name.rsplit_once('~').filter(|(_, number)| number.parse::<usize>().is_ok()).map_or(name, |(name, _)| name)
     }
 
     pub fn source(&self, kind: SourceKind) -> Option<&Source> {

@@ -5,7 +5,8 @@ use super::{DOC_COLUMNS, one_line};
 /// How far down a file its own description may be, and how far above a definition its comment may start.
 const REACH: usize = 80;
 const BOILERPLATE: [&str; 6] = ["copyright", "license", "licence", "spdx-", "-*-", "frozen_string_literal"];
-const DIRECTIVES: [&str; 7] = ["go:", "+build", "nolint", "eslint", "shellcheck", "@ts-", "/"];
+const DIRECTIVES: &str =
+    "go: +build nolint eslint shellcheck @ts- / mypy: pyright: pylint: ruff: flake8: noqa type: fmt: coding: rubocop:";
 
 pub struct Comments<'a> {
     lines: Vec<&'a str>,
@@ -29,9 +30,12 @@ impl<'a> Comments<'a> {
     pub fn above(&self, row: usize) -> String {
         let is_attribute =
             |line: &&&str| ["#[", "@", "[", "template"].iter().any(|start| line.trim_start().starts_with(start));
+        let has_code_after = |line: &str| line.split_once("*/").is_some_and(|(_, rest)| !rest.trim().is_empty());
         let before = self.lines.iter().take(row).rev().take(REACH).skip_while(is_attribute);
-        let mut block: Vec<_> =
-            before.take_while(|line| self.is_comment(line) && !line.starts_with("//!")).copied().collect();
+        let mut block: Vec<_> = before
+            .take_while(|line| self.is_comment(line) && !line.starts_with("//!") && !has_code_after(line))
+            .copied()
+            .collect();
         block.reverse();
         first_paragraph(&block)
     }
@@ -57,6 +61,6 @@ fn first_paragraph(block: &[&str]) -> String {
     }
     let is_prose = |line: &&str| line.contains(char::is_alphanumeric) && !line.starts_with(['@', '<']);
     let lines =
-        block.iter().map(|line| words(line)).filter(|line| !DIRECTIVES.iter().any(|start| line.starts_with(start)));
+        block.iter().map(|line| words(line)).filter(|line| !DIRECTIVES.split(' ').any(|start| line.starts_with(start)));
     one_line(lines.skip_while(|line| !is_prose(line)).take_while(is_prose), DOC_COLUMNS)
 }

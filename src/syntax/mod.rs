@@ -36,6 +36,13 @@ pub fn outline(path: &str, source: &str) -> Outline {
     if MARKDOWN.contains(&&*extension) {
         return markdown::outline(source);
     }
+    if path
+        .rsplit('/')
+        .next()
+        .is_some_and(|name| ["readme", "readme.rst", "readme.txt"].contains(&&*name.to_lowercase()))
+    {
+        return Outline { doc: first_sentences(source), parts: Vec::new() };
+    }
     languages::of(&extension, source).and_then(|language| symbols::outline(language, source)).unwrap_or_default()
 }
 
@@ -52,6 +59,17 @@ pub fn highlight(path: &str, source: &str) -> Vec<(Range<usize>, Token)> {
 fn extension_of(path: &str) -> String {
     let name = path.rsplit('/').next().unwrap_or(path);
     name.rsplit_once('.').map_or("", |(_, extension)| extension).to_lowercase()
+}
+
+/// The first paragraph of plain text that is no title, markup or badge.
+fn first_sentences(source: &str) -> String {
+    let lines: Vec<_> = source.lines().map(str::trim_end).collect();
+    let is_prose = |line: &&str| {
+        line.starts_with(|c: char| c.is_alphanumeric() || c == '`' || c == '*') && line.contains(char::is_alphabetic)
+    };
+    let mut paragraphs =
+        lines.split(|line| line.is_empty()).filter(|lines| !lines.is_empty() && lines.iter().all(is_prose));
+    one_line(paragraphs.next().unwrap_or_default().iter().copied(), DOC_COLUMNS)
 }
 
 /// `words` on one line, at most `width` columns wide.

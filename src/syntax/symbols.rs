@@ -76,6 +76,16 @@ impl Walk<'_> {
         };
         let name = match node.kind() {
             "arrow_function" | "function_expression" => {
+                // A wrapper such as `memo(…)` leaves it a function.
+                let call = parent.parent().filter(|_| parent.kind() == "arguments" && parent.named_child_count() == 1);
+                let is_wrapped = |call: &Node<'_>| {
+                    let callee = call.child_by_field_name("function").map_or("", |callee| self.text(callee));
+                    ["memo", "forwardRef", "observer"].contains(&callee.rsplit('.').next().unwrap_or_default())
+                };
+                let parent = call.filter(is_wrapped).and_then(|call| call.parent()).unwrap_or(parent);
+                if parent.kind() == "export_statement" {
+                    return Some((parent, "default".to_owned()));
+                }
                 let target =
                     ["name", "key", "property", "left"].iter().find_map(|name| parent.child_by_field_name(name));
                 return Some((parent, self.text(target?).replace(".prototype.", ".")));
@@ -113,13 +123,18 @@ impl Walk<'_> {
             Some(body) => all.get(..body.start_byte().saturating_sub(whole.start_byte())).unwrap_or(all),
             None => all.split('{').next().unwrap_or(all),
         };
-        let head = head.lines().filter(|line| !self.comments.is_comment(line));
+        let marker = if self.language.comment.contains(&"#") { " # " } else { " // " };
+        let head =
+            head.lines().filter(|line| !self.comments.is_comment(line)).filter_map(|line| line.split(marker).next());
         let signature = one_line(head, SIGNATURE_COLUMNS).trim_end_matches([':', ';', ' ']).to_owned();
         let (first, end) = (whole.start_position().row, whole.end_position());
+        // Of several definitions on a line, the comment is the first one's.
+        let is_first = self.parts.last().is_none_or(|last| last.lines[0] != first + 1);
+        let above = || if is_first { self.comments.above(first) } else { String::new() };
         Part {
             name,
             signature: Some(if definition.kind() == "type_spec" { format!("type {signature}") } else { signature }),
-            doc: body.and_then(|body| self.docstring(body)).unwrap_or_else(|| self.comments.above(first)),
+            doc: body.and_then(|body| self.docstring(body)).unwrap_or_else(above),
             lines: [first + 1, (end.row + usize::from(end.column > 0)).max(first + 1)],
         }
     }

@@ -7,7 +7,7 @@ const SAMPLES: [(&str, &str); 13] = [
     ),
     (
         "cart.py",
-        "#!/usr/bin/env python\n\"\"\"Carts.\"\"\"\n\nclass Cart(Base):\n    \"\"\"What is bought.\n\n    More.\n    \"\"\"\n\n    # Adds one.\n    @cached\n    async def add(self, item) -> None:\n        pass\n",
+        "#!/usr/bin/env python\n\"\"\"Carts.\"\"\"\n\nclass Cart(Base):\n    \"\"\"What is bought.\n\n    More.\n    \"\"\"\n\n    # Adds one.\n    @cached\n    async def add(self,  # noqa\n        item) -> None:\n        pass\n",
     ),
     (
         "cart.js",
@@ -17,7 +17,10 @@ const SAMPLES: [(&str, &str); 13] = [
         "cart.ts",
         "/** What is bought. */\nexport interface Cart {\n  add(item: Item): void;\n}\ntype Id = string;\nexport function total(cart: Cart): number {\n  return 0;\n}\n",
     ),
-    ("cart.tsx", "export const View = ({ cart }: Props) => <div>{cart}</div>;\n"),
+    (
+        "cart.tsx",
+        "export const View = ({ cart }: Props) => <div>{cart}</div>;\nconst Row = React.memo((p) => 1);\nexport default function () {}\n/** One line. */\ninterface I { m(): void }\n",
+    ),
     (
         "cart.go",
         "//go:build linux\n\n// Package cart has carts.\npackage cart\n\n// Cart is what is bought.\ntype Cart[T any] struct {\n\titems []T\n}\n\n// Add adds one.\nfunc (c *Cart[T]) Add(item T) error {\n\treturn nil\n}\n",

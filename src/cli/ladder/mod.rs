@@ -15,7 +15,7 @@ use crate::error::{Error, Result};
 use crate::forge::ops::{LadderRead, LadderSearch, LadderTree, LadderWriteRung, RepoGet, RepoList, Written};
 use crate::git::Git;
 use crate::ladder::{as_html, as_tree, describe_hit, describe_rung};
-use crate::protocol::{Hit, ROOT_RUNG, RungKind, Writing};
+use crate::protocol::{Hit, ROOT_RUNG, Repo, RungKind, Writing};
 
 const UPDATING: &str = "Bringing the Ladder up to date";
 const KINDS: &str = "repo, directory, file, function, lines, release, package, changeset, filechange, linechange, \
@@ -106,7 +106,11 @@ pub async fn run(context: &Context, command: LadderCommand) -> Result<()> {
                 arguments.push(ROOT_RUNG.to_owned());
             }
             let (repo, [path]) = context.repo_and(arguments).await?;
-            let request = LadderRead { repo: repo.slug, path, commit: commit.map(Into::into) };
+            let request = LadderRead {
+                path: from_the_top(context, &repo, path),
+                repo: repo.slug,
+                commit: commit.map(Into::into),
+            };
             out.result(&patiently(UPDATING, client.call(request)).await?, describe_rung)
         }
         LadderCommand::Edit(args) => edit(context, args).await,
@@ -123,6 +127,16 @@ pub async fn run(context: &Context, command: LadderCommand) -> Result<()> {
             };
             out.document(&dump, path.as_deref())
         }
+    }
+}
+
+/// A path that is there, from a folder inside the repo's clone, is taken to be that one.
+fn from_the_top(context: &Context, repo: &Repo, path: String) -> String {
+    let folder = repo.path.as_ref().and_then(|top| context.cwd.strip_prefix(top).ok()?.to_str());
+    let is_here = context.cwd.join(path.split('#').next().unwrap_or_default()).exists() && !path.starts_with('/');
+    match folder.filter(|folder| is_here && !folder.is_empty()) {
+        Some(folder) => [folder, path.trim_start_matches("./")].join("/").trim_end_matches("/.").to_owned(),
+        None => path,
     }
 }
 
@@ -160,7 +174,14 @@ async fn edit(context: &Context, args: EditArgs) -> Result<()> {
     let is_its_clone = context.repo_here().await?.is_some_and(|here| here.slug == repo.slug);
     let here =
         || Git::discover(&context.cwd).ok().filter(|_| is_its_clone)?.resolve(commit.as_deref().unwrap_or("HEAD"));
-    let writing = Writing { path, kind, summary, commit: here().or(commit.map(Into::into)), model: None, force };
+    let writing = Writing {
+        path: from_the_top(context, &repo, path),
+        kind,
+        summary,
+        commit: here().or(commit.map(Into::into)),
+        model: None,
+        force,
+    };
     let written = patiently(UPDATING, client.call(LadderWriteRung { repo: repo.slug.clone(), writing })).await?;
     context.out.result(&written, |written| match written {
         Written::Rung(rung) => format!("Wrote {}", rung.address()),

@@ -114,8 +114,10 @@ fn each_piece_is_onboarded_in_a_lane_and_a_second_run_fetches_only_what_changed(
     assert!(first.iter().all(|(request, _)| request.header("user-agent").is_some()));
     world.sh("! grep -rq sesame ~/.zz");
 
+    world.zz(&["ladder", "edit", "shop", "_repo/threads/3#someone 14", "--kind", "answer", "--summary", "Mine"]).ok();
     state.lock().unwrap().pages[3].1[2]["updated_at"] = "2026-02-01T00:00:00Z".into();
     world.zz(&BUILD).ok().says("4 threads");
+    assert_eq!(below(&world, "_repo/threads/3"), ["Mine"]);
     let log = &state.lock().unwrap().log;
     let fetched: Vec<_> = log.iter().filter(|(_, status)| *status != 304).map(|(request, _)| &request.path).collect();
     assert_eq!(fetched, ["/repos/acme/shop/issues?cursor=1", "/repos/acme/shop/issues/3/comments?per_page=100"]);

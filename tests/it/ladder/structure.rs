@@ -21,7 +21,7 @@ fn linking_gives_rungs_for_the_repo_its_folders_files_and_definitions() {
     assert_eq!((&method["summary"], &method["lines"]), (&json!("Puts one in."), &json!([6, 8])));
     assert_eq!(all(&world.rung("README.md")["children"], "name"), ["Shop", "Install"]);
     assert_eq!(world.rung("notes.txt")["summary"], "1 line of text.");
-    world.zz(&["ladder", "show", "shop/cart.py#absent"]).fails("no rung at");
+    world.zz(&["ladder", "show", "shop/cart.py#absent"]).fails("It has Cart, Cart.add_item");
     world.zz(&["ladder", "show", "../../etc/passwd"]).fails("no rung at");
 }
 

@@ -86,12 +86,14 @@ fn secrets_reach_no_model_and_no_note() {
     world.write("settings.py", format!("# Key: sk-hunter2{0}\ndef f(key='ghp_hunter2{0}'): pass\n", "a".repeat(20)));
     world.commit("");
     world.commit("git mv .env old-settings.txt && echo more >>notes.txt && git rm -qf old-settings.txt");
+    let token = format!("ghp_hunter2{}", "a".repeat(20));
+    world.sh(&format!("git commit -q --amend -m {token} && git tag v1 && git tag -a v2 -m {token}"));
     let model = world.model(summariser);
     world.zz(&["ladder", "build"]).ok();
     world.zz(&["ladder", "replay-commits"]).ok().says("Replayed 3 commits");
     assert_eq!(world.rung("_repo/changes/main")["by"], "model");
     let sent: String = model.requests().iter().map(|request| request.body.to_string()).collect();
-    for seen in [sent, world.sh("git log -p --glob=refs/notes/zz")] {
+    for seen in [sent, world.sh("git log -p --glob=refs/notes/zz"), world.sh("zz lane log")] {
         assert_has(&seen, "[redacted]");
         assert!(!seen.contains("hunter2"), "{seen}");
     }
