@@ -62,7 +62,7 @@ class World:
         return set((self.clone / ".git/objects/pack").iterdir())
 
     def zz(self, *args: str, stdin: str = "") -> Any:
-        command = [self.binary, *args[:2], "--json", *args[2:]]
+        command = [self.binary, "--json", *args]
         ran = subprocess.run(command, env=self.env, input=stdin, capture_output=True, text=True, check=False)
         if ran.returncode != 0:
             raise SystemExit(ran.stderr)

@@ -8,7 +8,7 @@ from harness import Command, Timing, World, find_peer, report
 
 BUILDS = 5
 SEARCHES = 30
-WORDS = ["timeout", "config", "retry"]
+WORDS = ["time", "config", "version"]
 SCALE = 10
 
 AIDER_MAP = """

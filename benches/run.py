@@ -5,13 +5,16 @@ import tempfile
 from pathlib import Path
 
 import asks
-import ladder
 import retrieval
+import screen
 import startup
 import wake
 from harness import World
 
-BENCHES = {bench.__name__: bench.measure for bench in (startup, asks, wake, ladder, retrieval)}
+import ladder
+
+BENCHES = {bench.__name__: bench.measure for bench in (startup, asks, wake, ladder, retrieval, screen)}
+BENCHES["streaming"] = screen.while_agents_stream
 
 
 def main() -> None:

@@ -15,6 +15,7 @@ use crate::store::{Access, Doc};
 const MAX_QUERY_TERMS: usize = 400;
 const PARTS_PER_HIT: usize = 3;
 const FIRST_LINE_STRESS: f64 = 3.0;
+const UNFINISHED_STRESS: f64 = 0.5;
 const DEFINITION_STRESS: f64 = 3.0;
 /// A commit this many back counts half as much as the latest.
 const HALF_WEIGHT_AGE: f64 = 20.0;
@@ -31,7 +32,12 @@ fn parse(text: &str) -> Query {
         (term, count.sqrt() * if first_line.contains(&term) { FIRST_LINE_STRESS } else { 1.0 })
     };
     let definitions = BTreeSet::from_iter(terms::definitions_in(text).take(MAX_QUERY_TERMS));
-    stress.into_iter().map(weigh).chain(definitions.into_iter().map(|term| (term, DEFINITION_STRESS))).collect()
+    stress
+        .into_iter()
+        .map(weigh)
+        .chain(definitions.into_iter().map(|term| (term, DEFINITION_STRESS)))
+        .chain(terms::unfinished(text).map(|term| (term, UNFINISHED_STRESS)))
+        .collect()
 }
 
 /// The things that have any of a query's terms.
@@ -122,7 +128,8 @@ pub fn search(ladders: &[Ladder<'_>], text: &str, kinds: &[RungKind], limit: usi
     ranked.retain(|(_, doc, _)| kinds.is_empty() || kinds.contains(&doc.kind));
     ranked.sort_by(|a, b| b.2.total_cmp(&a.2).then_with(|| a.1.path.cmp(&b.1.path)));
 
-    let (mut hits, named, mut terms) = (Vec::new(), terms::definition(text), Terms::default());
+    let (mut hits, named, mut terms) =
+        (Vec::new(), (terms::definition(text), terms::unfinished(text)), Terms::default());
     for (number, doc, score) in ranked.into_iter().take(limit) {
         let ladder = &ladders[number];
         hits.extend(ladder.indexed(&doc)?.map(|rung| Hit {
@@ -135,11 +142,12 @@ pub fn search(ladders: &[Ladder<'_>], text: &str, kinds: &[RungKind], limit: usi
 }
 
 /// The part of `rung` that has the `named` definition, or else `rung` with only the parts that match best.
-fn narrowed(mut rung: Rung, query: &Query, named: Term, terms: &mut Terms) -> Rung {
+fn narrowed(mut rung: Rung, query: &Query, (named, start): (Term, Option<Term>), terms: &mut Terms) -> Rung {
     let mut parts = Vec::new();
     for part in std::mem::take(&mut rung.children) {
         let name = part.name.as_deref().unwrap_or(&part.path);
-        let name_fit = terms.overlap(name, query);
+        let starts_so = start.is_some_and(|start| terms::starts_in(part.own_name()).contains(&start));
+        let name_fit = terms.overlap(name, query) + if starts_so { UNFINISHED_STRESS } else { 0.0 };
         let is_named = || [part.own_name(), name].map(terms::definition).contains(&named);
         if name_fit > 0.0 && part.kind == RungKind::Function && is_named() {
             return part;

@@ -13,6 +13,8 @@ pub type Term = u32;
 /// A term's hash and its weight.
 const ENTRY_BYTES: usize = 5;
 const MAX_WORD_BYTES: usize = 80;
+/// The lengths of the starts of names that are indexed.
+const STARTS: [usize; 4] = [2, 3, 4, 6];
 const MAX_REMEMBERED_WORDS: usize = 50_000;
 const FILLER: &str = "a an and are as at be but by can do does for from has have how i if in into is it its of on or so \
                       than that the their them then there these they this to was we were what when where which while why \
@@ -91,6 +93,21 @@ pub fn definitions_in(text: &str) -> impl Iterator<Item = Term> {
     compounds.chain((text.len() <= MAX_WORD_BYTES).then_some(text)).map(definition)
 }
 
+fn starts_of(piece: &str) -> impl Iterator<Item = Term> {
+    STARTS.iter().filter_map(|length| Some(hash(piece.get(..*length)?).rotate_left(16)))
+}
+
+/// Terms for how each piece of a name begins, so that it is found before it has all been typed.
+pub fn starts_in(name: &str) -> Vec<Term> {
+    let pieces: Vec<_> = words(name).filter(|word| word.len() <= MAX_WORD_BYTES).flat_map(pieces).collect();
+    pieces.iter().flat_map(|piece| starts_of(piece)).collect()
+}
+
+/// The longest such term for the last piece of a short `query`.
+pub fn unfinished(query: &str) -> Option<Term> {
+    starts_of(&pieces(words(query).last().filter(|_| query.len() <= MAX_WORD_BYTES / 2)?).pop()?).last()
+}
+
 /// The terms of `text` in order, with repeats. Filler words count only when there are no others.
 pub fn of_text(text: &str) -> Vec<Term> {
     let is_filler = |word: &&str| FILLER.split(' ').any(|filler| filler.eq_ignore_ascii_case(word));
@@ -109,6 +126,7 @@ impl Terms {
     pub fn of_rung(&mut self, rung: &Rung, content: &str) -> Vec<u8> {
         let (folders, name) = rung.path.rsplit_once('/').unwrap_or(("", &rung.path));
         self.add(Field::FileName, name);
+        self.add_starts(Field::FileName, name);
         self.add(Field::Folders, folders);
         self.add_prose(rung);
         self.add(Field::Body, content);
@@ -123,6 +141,7 @@ impl Terms {
 
     fn add_prose(&mut self, rung: &Rung) {
         self.add(Field::Names, rung.own_name());
+        self.add_starts(Field::Names, rung.own_name());
         if rung.kind == RungKind::Function {
             self.counts.insert(definition(rung.own_name()), [u16::MAX; 5]);
         }
@@ -132,6 +151,10 @@ impl Terms {
             self.add(Field::Body, &rung.summary);
         }
         rung.children.iter().for_each(|part| self.add_prose(part));
+    }
+
+    fn add_starts(&mut self, field: Field, name: &str) {
+        starts_in(name).into_iter().for_each(|term| self.counts.entry(term).or_default()[field as usize] = 1);
     }
 
     /// Where in the pool the terms of `word` are.

@@ -46,6 +46,12 @@ pub fn outline(path: &str, source: &str) -> Outline {
     languages::of(&extension, source).and_then(|language| symbols::outline(language, source)).unwrap_or_default()
 }
 
+/// Whether a file of this name may have parts.
+pub fn is_outlined(path: &str) -> bool {
+    let extension = extension_of(path);
+    MARKDOWN.contains(&&*extension) || languages::of(&extension, "").is_some()
+}
+
 /// The stretches of `source` to colour, in order and apart.
 pub fn highlight(path: &str, source: &str) -> Vec<(Range<usize>, Token)> {
     let extension = extension_of(path);

@@ -47,7 +47,7 @@ impl Link {
         match loaded {
             Loaded::Inspection(path, found) if path == self.path && self.found.is_none() => {
                 let editor = |command: &Option<String>, without| {
-                    Editor::line(command.as_deref().unwrap_or_default()).with_placeholder(without)
+                    Editor::line(command.as_deref().unwrap_or_default()).wrapped().with_placeholder(without)
                 };
                 self.found = Some(found.map(|found| {
                     let verify = editor(&found.settings.verify, "None found. Type one, or changes land untested.");
@@ -84,7 +84,7 @@ impl Link {
     pub fn view(&self, frame: &mut Frame<'_>, area: Rect) {
         let title = format!("Link {}?", self.path.file_name().unwrap_or_default().to_string_lossy());
         let keys = [("enter", "link"), ("tab", "edit the other command"), ("esc", "not now")];
-        let inside = super::open(frame, area, &title, (78, 10 + PROVIDER_NAMES.len()), &keys);
+        let inside = super::open(frame, area, &title, (78, 12 + PROVIDER_NAMES.len()), &keys);
         let (found, editors) = match &self.found {
             _ if self.is_sent => return notice(frame, inside, "Linking, and reading the code into its Ladder…"),
             None => return notice(frame, inside, "Looking at the project…"),
@@ -92,7 +92,7 @@ impl Link {
             Some(Ok(found)) => found,
         };
         let [intro, verify, prepare, _, providers] =
-            Layout::vertical([5, 1, 1, 1, 7].map(Constraint::Length)).areas(inside);
+            Layout::vertical([4, 2, 3, 1, 6].map(Constraint::Length)).areas(inside);
         let mut about = lines(
             &format!(
                 "Agents work in checkouts of their own. A change lands on `{}` once it passes verify and you approve it. Nothing is pushed.",

@@ -11,7 +11,6 @@ use crate::error::Result;
 use crate::forge::ops::GitDiff;
 use crate::ladder::{caveat, describe_source};
 use crate::protocol::{CommitId, ROOT_RUNG, Rung, RungKind, Slug, Source, SourceKind, Writer};
-use crate::text;
 use crate::tui::board::State;
 use crate::tui::dialogs::{Dialog, Picker, Purpose};
 use crate::tui::document::{Subject, Viewer};
@@ -20,6 +19,7 @@ use crate::tui::messages::{Load, Loaded, Node};
 use crate::tui::model::Shared;
 use crate::tui::theme::Role;
 use crate::tui::widgets::{List, WIDE, draw_rows, failure, heading, lines, notice, panel, plain_text, wrap};
+use crate::{syntax, text};
 
 #[derive(Default)]
 pub struct Ladder {
@@ -38,10 +38,10 @@ pub struct Ladder {
 }
 
 fn can_unfold(rung: &Rung) -> bool {
-    matches!(rung.kind, RungKind::Directory | RungKind::Changeset | RungKind::Ask) || has_parts(rung)
+    matches!(rung.kind, RungKind::Directory | RungKind::Changeset | RungKind::Ask) || may_have_parts(rung)
 }
 
-fn has_parts(rung: &Rung) -> bool {
+fn may_have_parts(rung: &Rung) -> bool {
     rung.kind == RungKind::File && rung.mark.is_none()
 }
 
@@ -113,6 +113,7 @@ impl Ladder {
     fn row(&self, node: &Node) -> Line<'static> {
         let is_found = !self.query.is_empty();
         let twist = match can_unfold(&node.rung) && !is_found {
+            true if may_have_parts(&node.rung) && !syntax::is_outlined(&node.rung.path) => "  ",
             true if self.unfolded.contains(&*node.address) => "▾ ",
             true => "▸ ",
             false => "  ",
@@ -222,7 +223,7 @@ impl TabView for Ladder {
                 let is_same_list = self.nodes.as_ref().is_some_and(|(earlier, _)| *earlier == query);
                 let selected = self.node().filter(|_| is_same_list).map(|node| node.address.clone());
                 self.nodes = Some((query, nodes));
-                if self.node().map(|node| &node.address) != selected.as_ref() {
+                if selected.is_none() || self.node().map(|node| &node.address) != selected.as_ref() {
                     self.list.selected =
                         self.nodes().iter().position(|node| Some(&node.address) == selected.as_ref()).unwrap_or(0);
                 }

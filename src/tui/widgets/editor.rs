@@ -42,6 +42,13 @@ impl Editor {
         self
     }
 
+    /// For one line that has to be seen whole.
+    #[must_use]
+    pub fn wrapped(mut self) -> Self {
+        self.area.set_wrap_mode(WrapMode::WordOrGlyph);
+        self
+    }
+
     pub fn text(&self) -> String {
         self.area.lines().join("\n").trim().to_owned()
     }

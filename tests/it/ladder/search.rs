@@ -16,6 +16,7 @@ fn a_definition_is_found_first_however_its_name_is_written() {
         assert_eq!((&hit["path"], &hit["kind"]), (&json!("shop/tax/rates.go"), &json!("function")), "{query}");
         assert_eq!(hit["summary"], "LookupRate finds the VAT.");
     }
+    assert_eq!(world.json(&["ladder", "search", "ite"])[0]["children"][0]["name"], "Cart.add_item");
     assert_eq!(world.found("adding items to the cart")[0], "shop/cart.py");
     assert_eq!(
         all(&world.json(&["ladder", "search", "shop", "--kind", "directory", "--limit", "1"]), "path"),

@@ -116,6 +116,12 @@ impl Detail {
         let mut title = heading(&task.name);
         title.push_span(Span::styled(format!(" {}", task.id), Role::Muted));
         let inside = panel(frame, top, title, false);
+        if let Some(lane) = task.lane.as_ref().filter(|_| is_open) {
+            let coordinators: Vec<_> = lane.coordinators.iter().map(ToString::to_string).collect();
+            let about =
+                format!("{} · coordinated by {}", text::count(task.steps.len(), "Ask"), text::some_of(&coordinators));
+            footnote(frame, inside, &about, Role::Muted);
+        }
         // With no room for a panel of their own, the pages get what the summary leaves.
         let below = Rect { y: inside.y.saturating_add(rows.len().min(1000) as u16), ..inside }.intersection(inside);
         draw_rows(frame, inside, rows);

@@ -135,7 +135,7 @@ impl TabView for Lanes {
         match self.current(shared) {
             Some((task, step)) if self.is_open => self.detail.view(frame, area, (task, step), true, shared),
             Some((task, step)) => {
-                let [list, detail] = list_and_detail(area, (area.width * 9 / 20).max(58), self.table.len() + 1);
+                let [list, detail] = list_and_detail(area, (area.width / 2).min(84), self.table.len() + 1);
                 self.table.view(frame, list, shared);
                 self.detail.view(frame, detail, (task, step), false, shared);
             }

@@ -14,7 +14,7 @@ use crate::tui::model::Shared;
 use crate::tui::theme::Role;
 use crate::tui::widgets::{List, draw_rows, heading, panel, plain_text};
 
-const MIN_NAME_COLUMNS: usize = 22;
+const MIN_NAME_COLUMNS: usize = 21;
 const MAX_INDENT: usize = 8;
 /// Each column's heading and width, and whether it is of numbers.
 const COLUMNS: [(&str, usize, bool); 6] = [
