@@ -89,12 +89,12 @@ def post(world: World, count: int) -> None:
 
 def commit_large_files(world: World) -> None:
     """One folder has a rung for each file in it, so that all are in the tree at once."""
-    (world.clone / "000").mkdir()
+    (world.clone / "+many").mkdir()
     for number in range(RUNGS):
-        (world.clone / f"000/file{number}.py").write_text(f"def function{number}(): pass\n")
+        (world.clone / f"+many/file{number}.py").write_text(f"def function{number}(): pass\n")
     lines = (f'fn case_{n}(input: &str) -> bool {{ input == "before {n}" }}\n' for n in range(DIFF_LINES // 2))
     (world.clone / "cases.rs").write_text("".join(lines))
-    world.git("-c", "core.bigFileThreshold=1", "add", "000", "cases.rs")
+    world.git("-c", "core.bigFileThreshold=1", "add", "+many", "cases.rs")
     world.git("commit", "--quiet", "--message=Add large files")
     world.zz("ladder", "build", "--no-model")
 
@@ -137,8 +137,7 @@ def under_load(world: World) -> None:
         time_keys(app, f"{LANES:,} Lanes", moves)
         app.press("4", "Protocol")
         time_keys(app, f"{EVENTS:,} events", [(PAGE_UP, ""), ("k", ""), (DOWN, "")])
-        report("Its memory", f"{app.resident_mb():.0f} MB", "")
-        app.press("3", "000/")
+        app.press("3", "+many/")
         app.press(DOWN)
         app.press(" ", "▸ file1000.py")
         app.drain(3)
@@ -146,6 +145,7 @@ def under_load(world: World) -> None:
         report(f"Opening a {DIFF_LINES:,}-line diff", f"{app.press('5', 'case_1'):.0f} ms", "")
         app.drain(1)
         time_keys(app, f"a {DIFF_LINES:,}-line diff", [*moves, ("v", "")])
+        report("Memory after all of those", f"{app.resident_mb():.0f} MB", "")
 
 
 def measure(world: World) -> None:

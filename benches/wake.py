@@ -3,7 +3,6 @@
 import random
 import subprocess
 import time
-from pathlib import Path
 
 from harness import Timing, World, report
 
@@ -14,7 +13,8 @@ POLLING_MILLIS = 500
 
 
 def cpu_seconds(pid: int) -> float:
-    return sum(int(stat.read_text().split()[0]) for stat in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e9
+    """Of all its threads, ended ones too. The number is Linux's for a process's CPU clock."""
+    return time.clock_gettime(~pid << 3 | 2)
 
 
 def measure(world: World) -> None:

@@ -103,13 +103,28 @@ pub fn main() -> ExitCode {
     })
 }
 
+/// The screen is drawn on the main thread. The others, and the builds that they start, give way to it on a busy machine.
+fn keep_screen_ahead(runtime: &mut tokio::runtime::Builder) {
+    use rustix::process::{getpriority_process, setpriority_process};
+    const NICER_BY: i32 = 10;
+    // Elsewhere, a priority is the whole process's.
+    if cfg!(target_os = "linux") && output::has_terminal() {
+        let priority = getpriority_process(None).unwrap_or(0) + NICER_BY;
+        runtime.on_thread_start(move || setpriority_process(None, priority).unwrap_or_default());
+    }
+}
+
 fn run(cli: Cli, out: Rc<Output>) -> Result<()> {
     let context = Context::new(cli.global, out)?;
     // Leases are renewed on the runtime's own thread, so a stalled terminal or pipe cannot lose one.
-    let runtime =
-        tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().context("start")?;
+    let mut runtime = tokio::runtime::Builder::new_multi_thread();
+    let command = cli.command.unwrap_or(Command::Top(Default::default()));
+    if matches!(command, Command::Demo(_) | Command::Work(_) | Command::Review(_) | Command::Top(_)) {
+        keep_screen_ahead(&mut runtime);
+    }
+    let runtime = runtime.worker_threads(1).enable_all().build().context("start")?;
     let result = runtime.block_on(async {
-        match cli.command.unwrap_or(Command::Top(Default::default())) {
+        match command {
             Command::Demo(args) => demo::run(&context, args).await,
             Command::Repo(command) => repo::run(&context, command).await,
             Command::Work(args) => work::run(&context, args).await,

@@ -69,7 +69,7 @@ pub struct App {
 pub async fn run(at: Surroundings, app: App, stop: CancellationToken) -> Result<Vec<Repo>> {
     let theme = Theme::load(app.config.theme.as_deref().unwrap_or(theme::DEFAULT), &at.home)?;
     let me = at.client.caller().agent.clone();
-    let shared = Shared::new(Keymap::load(&at.home)?, me, Timestamp::now(), jiff::tz::TimeZone::system());
+    let shared = Shared::new(Keymap::load(&at.home)?, me, Timestamp::now(), jiff::tz::TimeZone::system);
     let shared = Shared { jobs: app.worker.jobs, author: app.worker.author(), ..shared };
     let mut model = Model::new(shared, theme, Colours::of(&at.env), app.tabs, app.folder.clone());
     (model.tab, model.banner) = (app.first_tab, app.banner);

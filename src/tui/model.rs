@@ -1,6 +1,6 @@
 //! The app's state, and what every tab may read.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, LazyCell, RefCell};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -45,7 +45,8 @@ pub struct Shared {
     pub keymap: Keymap,
     pub me: AgentId,
     pub now: Timestamp,
-    pub zone: TimeZone,
+    /// Finding the system's takes as long as the first frame does.
+    pub zone: LazyCell<TimeZone>,
     pub crew: Crew,
     pub jobs: usize,
     /// What this process's workers write with.
@@ -59,9 +60,9 @@ pub struct Shared {
 }
 
 impl Shared {
-    pub fn new(keymap: Keymap, me: AgentId, now: Timestamp, zone: TimeZone) -> Self {
+    pub fn new(keymap: Keymap, me: AgentId, now: Timestamp, zone: fn() -> TimeZone) -> Self {
         let (board, targets, stale_in) = Default::default();
-        let (crew, author) = (Crew::Off, String::new());
+        let (crew, author, zone) = (Crew::Off, String::new(), LazyCell::new(zone));
         Self { board, keymap, me, now, zone, crew, jobs: 1, author, last_input: now, targets, stale_in }
     }
 

@@ -200,9 +200,12 @@ impl Theme {
             Color::Indexed(role) => styles.get(usize::from(role)).copied().unwrap_or_default(),
             _ => Style::new(),
         };
-        for cell in &mut buffer.content {
-            let (ink, surface) = (std::mem::take(&mut cell.fg), std::mem::take(&mut cell.bg));
-            cell.set_style(styles[Role::Text as usize].patch(style_of(ink)).patch(style_of(surface)));
+        for run in buffer.content.chunk_by_mut(|a, b| (a.fg, a.bg) == (b.fg, b.bg)) {
+            let style = styles[Role::Text as usize].patch(style_of(run[0].fg)).patch(style_of(run[0].bg));
+            for cell in run {
+                (cell.fg, cell.bg) = (style.fg.unwrap_or_default(), style.bg.unwrap_or_default());
+                cell.modifier |= style.add_modifier;
+            }
         }
     }
 }

@@ -57,7 +57,7 @@ pub struct App {
 impl App {
     pub fn new(task: &str) -> Self {
         let now = "2027-01-05T09:32:00Z".parse().unwrap();
-        let shared = Shared::new(Keymap::default(), "you@example.com".into(), now, jiff::tz::TimeZone::UTC);
+        let shared = Shared::new(Keymap::default(), "you@example.com".into(), now, || jiff::tz::TimeZone::UTC);
         let shared = Shared { jobs: 2, author: "ollama/tiny".into(), ..shared };
         let (theme, colours) =
             (Theme::load("default", &Home::at("unused")).unwrap(), Colours { depth: Depth::Full, background: None });
