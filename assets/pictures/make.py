@@ -85,7 +85,7 @@ class Tmux:
         return subprocess.check_output([*self.command, *args], text=True)
 
     def wait_for(self, text: str) -> None:
-        deadline = time.monotonic() + 120
+        deadline = time.monotonic() + 60
         while text not in self.run("capture-pane", "-p"):
             if time.monotonic() > deadline:
                 raise SystemExit(f"`{text}` never appeared:\n{self.run('capture-pane', '-p')}")
@@ -96,9 +96,9 @@ class Tmux:
 SCENES = [
     ("activity", "1", "●2"),
     ("lanes", "2", "●3"),
-    ("review", "5", "Files"),
-    ("split", "v", "Files"),
-    ("ladder", "3 j Space j j j Space j", "code"),
+    ("review", "5", "passed in"),
+    ("split", "v", "passed in"),
+    ("ladder", "3 j Space j Space j", "code"),
     ("protocol", "4", "ANSWER"),
 ]
 

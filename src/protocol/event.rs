@@ -39,6 +39,10 @@ pub enum Event {
     Said {
         text: String,
     },
+    /// Whole lines from a program that does the task in a model's place.
+    Output {
+        text: String,
+    },
     ToolStarted {
         name: String,
         subject: String,
@@ -74,7 +78,11 @@ impl Event {
             Self::Phase { phase: phase @ (Phase::Preparing | Phase::Verifying) } => {
                 Some((Level::Info, format!("{phase}…")))
             }
-            Self::Phase { .. } | Self::Delta { .. } | Self::ToolStarted { .. } | Self::Usage { .. } => None,
+            Self::Phase { .. }
+            | Self::Delta { .. }
+            | Self::Output { .. }
+            | Self::ToolStarted { .. }
+            | Self::Usage { .. } => None,
             Self::Said { text } => Some((Level::Info, crate::text::abridge(text.trim(), 600).into_owned())),
             Self::ToolFinished { name, subject, ok, result } => {
                 let level = if *ok { Level::Info } else { Level::Warning };

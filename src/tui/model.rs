@@ -53,6 +53,7 @@ pub struct Shared {
     pub author: String,
     /// When a key was last pressed, or the app began.
     pub last_input: Timestamp,
+    pub input_before: Timestamp,
     /// Filled by each draw.
     pub targets: RefCell<Vec<(Rect, Target)>>,
     /// Set by each draw: how soon the screen would read differently with no news.
@@ -63,7 +64,20 @@ impl Shared {
     pub fn new(keymap: Keymap, me: AgentId, now: Timestamp, zone: fn() -> TimeZone) -> Self {
         let (board, targets, stale_in) = Default::default();
         let (crew, author, zone) = (Crew::Off, String::new(), LazyCell::new(zone));
-        Self { board, keymap, me, now, zone, crew, jobs: 1, author, last_input: now, targets, stale_in }
+        Self {
+            board,
+            keymap,
+            me,
+            now,
+            zone,
+            crew,
+            jobs: 1,
+            author,
+            last_input: now,
+            input_before: now,
+            targets,
+            stale_in,
+        }
     }
 
     pub fn redraw_in(&self, wait: Duration) {

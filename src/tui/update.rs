@@ -17,7 +17,8 @@ const ROWS_PER_NOTCH: usize = 3;
 
 pub fn update(model: &mut Model, msg: Msg) -> Vec<Effect> {
     if matches!(msg, Msg::Key(_) | Msg::Click(_) | Msg::Wheel(..)) {
-        (model.status, model.shared.last_input) = (None, model.shared.now);
+        model.status = None;
+        model.shared.input_before = std::mem::replace(&mut model.shared.last_input, model.shared.now);
     }
     let mut effects = match msg {
         Msg::Key(key) => press(model, key),
@@ -195,7 +196,7 @@ fn follow(model: &mut Model, reply: Reply) -> Vec<Effect> {
     model.dialog = None;
     match choice {
         Choice::Run(effect) => return vec![*effect],
-        Choice::Comment(spot, text) => model.review.comment(spot, text),
+        Choice::Comment(review, spot, text) => model.review.comment(review, spot, text),
         Choice::Filter(facet, value) => model.protocol.filter(facet, value),
         Choice::Commit(commit) => model.ladder.show_commit(commit),
         Choice::Lane(repo, lane) => match model.shared.board.task_in(&repo, &lane) {
@@ -229,15 +230,19 @@ fn repo_in_sight(model: &Model) -> Option<&Repo> {
     model.current().repo(&model.shared).and_then(|repo| board.repo(&repo)).or(board.repos.first())
 }
 
-/// Asks first, if `effect` would stop agents.
+/// Asks first, if `effect` would stop agents or lose comments.
 fn stopping(model: &Model, title: &str, effect: Effect) -> Outcome {
-    match model.activity.running() {
-        0 => effect.into(),
-        jobs => {
-            let question =
-                format!("{} will stop. Work is saved, and goes back in the queue.", text::count(jobs, "job"));
-            Outcome::Open(Dialog::confirm(title.to_owned(), question, effect))
-        }
+    let comments = if matches!(effect, Effect::Quit) { model.review.unsent_comments(&model.shared) } else { 0 };
+    let costs = [
+        (model.activity.running(), "job", "will stop. Work is saved, and goes back in the queue."),
+        (comments, "comment", "that you have not sent will be lost."),
+    ];
+    let costs = costs.into_iter().filter(|(count, ..)| *count > 0);
+    let costs: Vec<_> = costs.map(|(count, noun, fate)| format!("{} {fate}", text::count(count, noun))).collect();
+    if costs.is_empty() {
+        effect.into()
+    } else {
+        Outcome::Open(Dialog::confirm(title.to_owned(), costs.join("\n"), effect))
     }
 }
 
@@ -253,7 +258,6 @@ fn act(model: &mut Model, action: Action) -> Vec<Effect> {
         Outcome::Open(dialog) => model.dialog = Some(dialog),
         Outcome::Review(task) => {
             model.review.show(model.shared.board.tasks.get(task), &model.shared);
-            model.review.note_press(&model.shared);
             model.tab = Tab::Review;
         }
     }
@@ -268,8 +272,8 @@ fn outcome_of(model: &mut Model, action: Action) -> Outcome {
         Action::NextTab => return outcome_of(model, Action::Tab((position + 1) % tabs)),
         Action::PreviousTab => return outcome_of(model, Action::Tab((position + tabs - 1) % tabs)),
         Action::Help => return Outcome::Open(Dialog::Help(Pane::from_top())),
-        Action::Theme => return Outcome::Open(Dialog::Picker(Picker::of_themes(&model.theme))),
-        Action::Model => return Outcome::Open(Dialog::Picker(Picker::of_models(&model.shared.author))),
+        Action::Theme => return Outcome::Open(Dialog::picker(Picker::of_themes(&model.theme))),
+        Action::Model => return Outcome::Open(Dialog::picker(Picker::of_models(&model.shared.author))),
         Action::Quit => return stopping(model, "Quit?", Effect::Quit),
         Action::Suspend => return Effect::Suspend.into(),
         Action::Copy => return Effect::Copy(model.current().text(&model.shared)).into(),

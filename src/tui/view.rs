@@ -34,7 +34,10 @@ pub fn view(model: &Model, frame: &mut Frame<'_>) {
     view_header(model, frame, header);
     draw_rows(frame, banner, model.banner.iter().map(|banner| Line::styled(format!(" {banner}"), Role::Warning)));
     model.current().view(frame, body, shared);
-    view_footer(model, frame, footer.inner(Margin::new(1, 0)));
+    // A dialog shows its own keys.
+    if model.dialog.is_none() {
+        view_footer(model, frame, footer.inner(Margin::new(1, 0)));
+    }
     let preview = match &model.dialog {
         Some(Dialog::Picker(picker)) => picker.preview(),
         _ => None,

@@ -69,12 +69,14 @@ impl<'a> Author<'a> {
         let prompt = format!("{briefing}\n\n{}{again}\n", self.request);
         let (name, subject) = ("exec".to_owned(), text::headline(command, 80));
         (self.emit)(Event::ToolStarted { name: name.clone(), subject: subject.clone() });
+        let emit = self.emit;
         let variables = [("ZZ_TASK", self.description.as_str())];
         let finished = shell
             .run(Run {
                 input: Some(&prompt),
                 variables: &variables,
                 trusted: true,
+                on_lines: Some(&|text| emit(Event::Output { text: text.to_owned() })),
                 ..Run::new(command, PROGRAM_TIMEOUT)
             })
             .await?;

@@ -25,8 +25,11 @@ exec "$1" -c "$2" 3<&-"#;
 
 const HEAD_BYTES: usize = 6_000;
 const TAIL_BYTES: usize = 14_000;
+const LIVE_BYTES: usize = 200_000;
 /// A daemon that left the process group can hold the output open for ever.
 const DRAIN: Duration = Duration::from_millis(200);
+
+type OnLines<'a> = &'a (dyn Fn(&str) + Sync);
 
 pub struct Run<'a> {
     pub command: &'a str,
@@ -36,11 +39,13 @@ pub struct Run<'a> {
     pub variables: &'a [(&'a str, &'a str)],
     /// The user's own program rather than model-chosen code, so it keeps their provider keys.
     pub trusted: bool,
+    /// Hears whole lines as they are printed, up to a limit.
+    pub on_lines: Option<OnLines<'a>>,
 }
 
 impl<'a> Run<'a> {
     pub fn new(command: &'a str, timeout: Duration) -> Self {
-        Self { command, shell: "sh", timeout, input: None, variables: &[], trusted: false }
+        Self { command, shell: "sh", timeout, input: None, variables: &[], trusted: false, on_lines: None }
     }
 }
 
@@ -128,9 +133,20 @@ impl Shell {
         let mut child = command.wrap(ProcessSession).spawn().context("start a command")?;
         let (lifeline, stdout) = (child.stdin().take(), child.stdout().take());
 
-        let mut captured = Captured::default();
+        let (mut captured, secrets) = (Captured::default(), self.env.secrets());
+        let (mut unsent, mut room) = (Vec::new(), run.on_lines.map_or(0, |_| LIVE_BYTES));
+        let tell = |bytes: &[u8]| {
+            unsent.extend(bytes.iter().take(room));
+            room = room.saturating_sub(bytes.len());
+            // A secret is masked only if it is whole.
+            if let Some((on_lines, end)) =
+                run.on_lines.filter(|_| room > 0).zip(unsent.iter().rposition(|byte| *byte == b'\n'))
+            {
+                on_lines(&text::redact(&String::from_utf8_lossy(unsent.drain(..=end).as_slice()), &secrets));
+            }
+        };
         let ending = {
-            let mut reading = std::pin::pin!(captured.read_all(stdout));
+            let mut reading = std::pin::pin!(captured.read_all(stdout, tell));
             let mut all_read = false;
             let mut deadline = std::pin::pin!(tokio::time::sleep(run.timeout));
             let ending = loop {
@@ -153,7 +169,7 @@ impl Shell {
             }
             ending.ok_or_else(Error::interrupted)?
         };
-        Ok(Finished { ending, output: text::redact(&captured.text(), &self.env.secrets()), elapsed: started.elapsed() })
+        Ok(Finished { ending, output: text::redact(&captured.text(), &secrets), elapsed: started.elapsed() })
     }
 }
 
@@ -172,10 +188,11 @@ struct Captured {
 }
 
 impl Captured {
-    async fn read_all(&mut self, stream: Option<impl AsyncRead + Unpin>) {
+    async fn read_all(&mut self, stream: Option<impl AsyncRead + Unpin>, mut tell: impl FnMut(&[u8])) {
         let Some(mut stream) = stream else { return };
         let mut buffer = vec![0; 64 << 10];
         while let Ok(length @ 1..) = stream.read(&mut buffer).await {
+            tell(&buffer[..length]);
             let (for_head, for_tail) = buffer[..length].split_at(length.min(HEAD_BYTES - self.head.len()));
             self.head.extend(for_head);
             self.tail.extend(for_tail);

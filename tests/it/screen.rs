@@ -52,9 +52,10 @@ fn top_follows_the_transcript_and_diff_of_an_agent_in_another_process() {
     let gate = world.gate();
     let mut app = Terminal::open(&world, &["top"]);
     app.wait_for("No tasks yet");
-    let id = world.post(&format!("echo first >>a.txt; {}; git status -s >~/status", gate.command()));
+    let id =
+        world.post(&format!("echo first >>a.txt; echo $((6 * 7)) done; {}; git status -s >~/status", gate.command()));
     let worker = world.start(&["work", "--until-idle", "--exec", World::RUN_TASK]);
-    app.wait_for("working").press("\r").wait_for("exec eval").press("\t").wait_for("+ first");
+    app.wait_for("working").press("\r").wait_for("42 done").press("\t").wait_for("+ first");
     gate.open();
     worker.finish().ok();
     assert_eq!(world.read("../home/status"), " M a.txt\n", "being watched stages nothing");

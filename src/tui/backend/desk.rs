@@ -1,5 +1,6 @@
 //! The claim on the review that is on screen. One task does it all in order, so a release never overtakes an answer.
 
+use futures_util::future::OptionFuture;
 use tokio::sync::mpsc::{self, UnboundedSender};
 use tokio::task::JoinSet;
 
@@ -22,7 +23,8 @@ pub fn open(link: Link, tasks: &mut JoinSet<()>) -> UnboundedSender<Errand> {
         let mut desk = Desk { link, held: None };
         loop {
             let at = &desk.link.at;
-            let renewing = async { keep_claim(at.client.clone(), desk.held.clone()?, at.lease).await.into() };
+            let renewing =
+                OptionFuture::from(desk.held.clone().map(|held| keep_claim(at.client.clone(), held, at.lease)));
             let errand = tokio::select! {
                 errand = errands.recv() => errand,
                 // The feed shows the review as free again, and the screen then asks for it.

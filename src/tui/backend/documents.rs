@@ -10,11 +10,11 @@ use crate::forge::Client;
 use crate::forge::ops::{GitDiff, GitShowFile, LadderRead, LaneList, RepoGet, ShardDiff};
 use crate::ladder::caveat;
 use crate::protocol::{FileDiff, FileStatus, ROOT_RUNG, Rung, RungKind, Slug, Writer};
-use crate::text;
 use crate::tui::document::{Document, File, Subject};
 use crate::tui::tabs::rung_row;
 use crate::tui::theme::Role;
 use crate::tui::widgets::{clipped, heading, lines};
+use crate::{syntax, text};
 
 const SUMMARISED_FILES: usize = 40;
 const LISTED_RUNGS: usize = 1000;
@@ -72,6 +72,11 @@ async fn summary_of(client: &Client, change: &GitDiff, diff: &FileDiff) -> Strin
     let Ok(rung) = client.call(LadderRead { repo: change.repo.clone(), path, commit }).await else {
         return String::new();
     };
+    if rung.by == Writer::Parser && rung.children.is_empty() && rung.mark.is_none() && !syntax::is_outlined(&rung.path)
+    {
+        // All that the parser knows is its length.
+        return String::new();
+    }
     let by = if rung.by == Writer::Parser { String::new() } else { format!(" ({})", caveat(&rung)) };
     text::headline(&rung.summary, 400) + &by
 }

@@ -59,7 +59,7 @@ impl Link {
                 self.providers.insert(provider, (!models.is_empty(), text::count(models.len(), "model")));
             }
             Loaded::Models(provider, Err(error)) => {
-                drop(self.providers.insert(provider, (false, error.hint.unwrap_or(error.message))))
+                drop(self.providers.insert(provider, (false, super::first_step(error))))
             }
             _ => {}
         }

@@ -20,12 +20,13 @@ use super::messages::{Effect, Load, Loaded};
 use super::model::{Shared, Tab};
 use super::theme::Role;
 use super::widgets::{Editor, Pane, draw_rows, heading, lines, panel};
+use crate::error::Error;
 
 pub enum Dialog {
     Help(Pane),
     Confirm { title: String, question: String, then: Option<Box<Effect>> },
     Prompt(Box<Prompt>),
-    Picker(Picker),
+    Picker(Box<Picker>),
     Link(Box<Link>),
 }
 
@@ -41,6 +42,10 @@ pub enum Reply {
 impl Dialog {
     pub fn confirm(title: String, question: String, then: Effect) -> Self {
         Self::Confirm { title, question, then: Some(Box::new(then)) }
+    }
+
+    pub fn picker(picker: Picker) -> Self {
+        Self::Picker(Box::new(picker))
     }
 
     pub fn prompt(purpose: Purpose, text: &str) -> Self {
@@ -114,6 +119,11 @@ impl Dialog {
             Self::Link(link) => link.view(frame, area),
         }
     }
+}
+
+/// The first thing to try about a provider. The rest of its hint is about flags.
+fn first_step(error: Error) -> String {
+    error.hint.unwrap_or(error.message).split(", ").next().unwrap_or_default().to_owned()
 }
 
 pub fn key_hint(key: &str, word: &str) -> [Span<'static>; 2] {

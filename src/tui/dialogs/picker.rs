@@ -8,7 +8,7 @@ use ratatui::text::{Line, Span};
 use super::Reply;
 use crate::error::Result;
 use crate::ladder::describe_source;
-use crate::protocol::{CommitId, LaneId, Rung, Slug, Source, SourceKind};
+use crate::protocol::{AskId, CommitId, LaneId, Rung, Slug, Source, SourceKind};
 use crate::provider::{Listed, PROVIDER_NAMES};
 use crate::text;
 use crate::tui::document::Spot;
@@ -23,7 +23,7 @@ const MAX_ROWS: usize = 12;
 /// What a dialog ends in.
 pub enum Choice {
     Run(Box<Effect>),
-    Comment(Spot, String),
+    Comment(AskId, Spot, String),
     Theme(Theme),
     Model(&'static str, String),
     Filter(Facet, Option<u32>),
@@ -197,7 +197,7 @@ fn model_items(provider: &'static str, models: Result<Vec<Listed>>) -> Vec<Item>
     let mut models = match models {
         Ok(models) if models.is_empty() => return absent("It has no models.".to_owned()),
         Ok(models) => models,
-        Err(error) => return absent(error.hint.unwrap_or(error.message)),
+        Err(error) => return absent(super::first_step(error)),
     };
     models.sort_by_key(|model| !model.default);
     let item = |model: Listed| {

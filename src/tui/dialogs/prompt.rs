@@ -6,7 +6,7 @@ use ratatui::layout::Rect;
 
 use super::{Choice, Reply};
 use crate::forge::ops::{AskAnswer, AskPost, LadderWriteRung};
-use crate::protocol::{LaneId, RungKind, Slug, Task, Ticket, Verdict, Writing};
+use crate::protocol::{AskId, LaneId, RungKind, Slug, Task, Ticket, Verdict, Writing};
 use crate::tui::document::Spot;
 use crate::tui::messages::Effect;
 use crate::tui::widgets::Editor;
@@ -27,7 +27,7 @@ pub enum Purpose {
         ticket: Ticket,
         name: String,
     },
-    Comment(Spot),
+    Comment(AskId, Spot),
     Describe {
         repo: Slug,
         address: String,
@@ -48,7 +48,7 @@ impl Prompt {
             Purpose::TurnDown { remarks, .. } if !remarks.is_empty() => {
                 "Your line comments go with it. Add more, or just send."
             }
-            Purpose::Comment(_) => "It goes to the agent when you send the change back.",
+            Purpose::Comment(..) => "It goes to the agent when you send the change back.",
             _ => "",
         };
         Self { editor: Editor::lines(text).with_placeholder(placeholder), purpose, is_sent: false }
@@ -70,7 +70,7 @@ impl Prompt {
             follow_up,
         };
         let effect = match self.purpose.clone() {
-            Purpose::Comment(spot) => return Reply::Choose(Choice::Comment(spot, text)),
+            Purpose::Comment(review, spot) => return Reply::Choose(Choice::Comment(review, spot, text)),
             Purpose::TurnDown { ticket, follow_up, remarks } if !(text.is_empty() && remarks.is_empty()) => {
                 Effect::Judge(denial(ticket, &format!("{text}\n\n{remarks}"), follow_up))
             }
@@ -95,7 +95,7 @@ impl Prompt {
             Purpose::TurnDown { follow_up: true, .. } => ("What should the agent change?".to_owned(), "send back"),
             Purpose::TurnDown { .. } => ("Why is it turned down? Its Lane will close".to_owned(), "reject"),
             Purpose::Close { name, .. } => (format!("Why close {name}? Its work is kept"), "close"),
-            Purpose::Comment(spot) => (format!("Comment on {}:{}", spot.path, spot.line), "save"),
+            Purpose::Comment(_, spot) => (format!("Line {}: {}", spot.line, spot.code), "save"),
             Purpose::Describe { address, .. } => (format!("Summary of {address}"), "save"),
         };
         let inside =

@@ -193,7 +193,7 @@ impl TabView for Ladder {
             (Action::Source, Some((repo, Node { rung, .. }))) => {
                 return match &destinations(&rung)[..] {
                     [] => Outcome::Refuse("This rung names no commit or Lane.".to_owned()),
-                    sources => Outcome::Open(Dialog::Picker(Picker::of_sources(&repo, &rung, sources))),
+                    sources => Outcome::Open(Dialog::picker(Picker::of_sources(&repo, &rung, sources))),
                 };
             }
             (Action::Move(_), _) if self.is_reading => self.viewer.act(action),

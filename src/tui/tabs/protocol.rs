@@ -89,7 +89,7 @@ impl TabView for Protocol {
             (Action::Back, _) => *self = Self::default(),
             (Action::Filter(facet), _) => {
                 let current = selected.map(|line| line.facets[facet as usize]);
-                return Outcome::Open(Dialog::Picker(Picker::of_facet(
+                return Outcome::Open(Dialog::picker(Picker::of_facet(
                     facet,
                     shared.board.feed.values(facet),
                     current,

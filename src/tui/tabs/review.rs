@@ -11,7 +11,7 @@ use super::{Outcome, TabView};
 use crate::error::Result;
 use crate::forge::ops::{AskAnswer, GitDiff};
 use crate::protocol::{
-    Ask, AskId, AskKind, AskStatus, CommitId, Proposal, Slug, Ticket, Timestamp, Verdict, message_for,
+    AgentId, Ask, AskId, AskKind, AskStatus, CommitId, Proposal, Slug, Ticket, Timestamp, Verdict, message_for,
 };
 use crate::text;
 use crate::tui::board::{State, Task};
@@ -23,8 +23,9 @@ use crate::tui::model::Shared;
 use crate::tui::theme::Role;
 use crate::tui::widgets::{List, WIDE, footnote, heading, lines, notice, panel, spread};
 
-/// A key that is held down or pressed twice does not approve a change that nobody has seen.
-const BETWEEN_APPROVALS: Duration = Duration::from_millis(600);
+// A key that is held down, pressed twice or part of a word does not approve a change that nobody has seen.
+const LEAST_READING: Duration = Duration::from_secs(1);
+const LEAST_KEY_GAP: Duration = Duration::from_millis(300);
 const LISTED_FILES: usize = 8;
 
 pub struct Review {
@@ -34,7 +35,8 @@ pub struct Review {
     files: List,
     /// On the changes that have been skipped.
     comments: HashMap<AskId, BTreeMap<Spot, String>>,
-    last_press: Option<Timestamp>,
+    /// The change that someone else answered while it was on screen.
+    overtaken: Option<String>,
 }
 
 struct Shown {
@@ -44,6 +46,7 @@ struct Shown {
     /// Its fence when it was last seen free. A new one is a new chance to claim it.
     free_at: Option<u64>,
     claim: Option<Result<Ticket>>,
+    on_screen_since: Timestamp,
     /// The head that the last round was about.
     earlier: Option<CommitId>,
     is_since_earlier: bool,
@@ -51,8 +54,8 @@ struct Shown {
 
 impl Default for Review {
     fn default() -> Self {
-        let (shown, queue, files, comments, last_press) = Default::default();
-        Self { shown, viewer: Viewer::with_cursor(), queue, files, comments, last_press }
+        let (shown, queue, files, comments, overtaken) = Default::default();
+        Self { shown, viewer: Viewer::with_cursor(), queue, files, comments, overtaken }
     }
 }
 
@@ -64,6 +67,14 @@ fn is_free(task: &&Task) -> bool {
     task.step().is_some_and(|step| step.holder.is_none())
 }
 
+pub fn held_by(holder: &AgentId, shared: &Shared) -> String {
+    if *holder == shared.me {
+        "Another zz of yours is reviewing it.".to_owned()
+    } else {
+        format!("{holder} is reviewing it.")
+    }
+}
+
 fn earlier_rounds(task: &Task) -> impl DoubleEndedIterator<Item = &Ask> {
     task.steps.iter().filter(|step| step.kind == AskKind::ChangesetReview && !step.status.is_live())
 }
@@ -73,6 +84,7 @@ impl Review {
         let comments = std::mem::take(&mut self.viewer.comments);
         self.comments.extend(self.shown.take().filter(|_| !comments.is_empty()).map(|shown| (shown.id, comments)));
         self.viewer.follow(None);
+        self.overtaken = None;
         let Some((task, ask)) = task.and_then(|task| Some((task, task.step()?))) else { return };
         let last = earlier_rounds(task).next_back();
         let earlier = last.and_then(|last| last.payload_as::<Proposal>().ok()).map(|proposal| proposal.head);
@@ -86,19 +98,36 @@ impl Review {
             proposal: ask.payload_as().ok(),
             free_at: None,
             claim: None,
+            on_screen_since: shared.now,
             is_since_earlier: has_read_it && earlier.is_some(),
             earlier,
         });
     }
 
-    /// The key that opened this tab is also the one that approves.
-    pub fn note_press(&mut self, shared: &Shared) {
-        self.last_press = Some(shared.now);
+    pub fn comment(&mut self, review: AskId, spot: Spot, text: String) {
+        let is_shown = self.shown.as_ref().is_some_and(|shown| shown.id == review);
+        let comments = if is_shown { &mut self.viewer.comments } else { self.comments.entry(review).or_default() };
+        comments.remove(&spot);
+        comments.extend((!text.is_empty()).then_some((spot, text)));
     }
 
-    pub fn comment(&mut self, spot: Spot, text: String) {
-        self.viewer.comments.remove(&spot);
-        self.viewer.comments.extend((!text.is_empty()).then_some((spot, text)));
+    /// How many comments there are on changes that still wait.
+    pub fn unsent_comments(&self, shared: &Shared) -> usize {
+        let all = self.shown.iter().map(|shown| (&shown.id, &self.viewer.comments)).chain(&self.comments);
+        let waits = |id| shared.board.ask(id).is_some_and(|ask| ask.status.is_live());
+        all.filter(|(id, _)| waits(id)).map(|(_, comments)| comments.len()).sum()
+    }
+
+    /// Whatever is typed next is meant as words, so a prompt opens wherever the cursor is.
+    fn begin_comment(&mut self, ticket: Ticket, shared: &Shared) -> Outcome {
+        for step in [Action::NextHunk, Action::PreviousHunk] {
+            if self.viewer.spot().is_none() {
+                self.viewer.act(step);
+            }
+        }
+        let Some(spot) = self.viewer.spot() else { return self.answer(Action::SendBack, shared) };
+        let text = self.viewer.comments.get(&spot).cloned().unwrap_or_default();
+        Outcome::Open(Dialog::prompt(Purpose::Comment(ticket.id, spot), &text))
     }
 
     fn position(&self, shared: &Shared) -> Option<usize> {
@@ -113,8 +142,8 @@ impl Review {
         match (&shown.claim, holder) {
             (Some(Ok(ticket)), _) if self.viewer.document().is_some() => Ok(ticket.clone()),
             (Some(Err(error)), None) => Err(error.with_hint()),
-            (Some(Err(_)), Some(holder)) => Err(format!("{holder} is reviewing it.")),
-            (None, Some(holder)) if shown.free_at.is_none() => Err(format!("{holder} is reviewing it.")),
+            (Some(Err(_)), Some(holder)) => Err(held_by(holder, shared)),
+            (None, Some(holder)) if shown.free_at.is_none() => Err(held_by(holder, shared)),
             _ => Err(String::new()),
         }
     }
@@ -134,11 +163,15 @@ impl Review {
                 return Outcome::Refuse(if why.is_empty() { "The change is still being read.".into() } else { why });
             }
         };
+        if action == Action::Comment {
+            return self.begin_comment(ticket, shared);
+        }
         if action != Action::Approve {
             let purpose = Purpose::TurnDown { ticket, follow_up: action == Action::SendBack, remarks: self.remarks() };
             return Outcome::Open(Dialog::prompt(purpose, ""));
         }
-        if self.last_press.replace(shared.now).is_some_and(|last| shared.since(last) < BETWEEN_APPROVALS) {
+        let is_new = self.shown.as_ref().is_none_or(|shown| shared.since(shown.on_screen_since) < LEAST_READING);
+        if is_new || shared.since(shared.input_before) < LEAST_KEY_GAP {
             return Outcome::Refuse(shared.keymap.spell("That was quick. If you have read it, press {approve} again."));
         }
         let land = shared.board.repo(&ticket.repo).map(|repo| Effect::Land(Box::new(repo.clone())));
@@ -166,7 +199,10 @@ impl Review {
 impl TabView for Review {
     fn act(&mut self, action: Action, shared: &Shared) -> Outcome {
         match (action, &mut self.shown) {
-            (Action::Approve | Action::SendBack | Action::Reject, _) => return self.answer(action, shared),
+            (Action::Skip | Action::Back, None) => self.overtaken = None,
+            (Action::Approve | Action::SendBack | Action::Reject | Action::Comment, _) => {
+                return self.answer(action, shared);
+            }
             (Action::Select(at), _) if at != self.queue.selected => self.show(queue(shared).nth(at), shared),
             (Action::Skip, _) if queue(shared).nth(1).is_none() => {
                 let only = "It is the only change waiting. It is released when you leave this tab.";
@@ -179,24 +215,21 @@ impl TabView for Review {
             }
             (Action::Round, Some(shown)) if shown.earlier.is_some() => shown.is_since_earlier ^= true,
             (Action::Round, _) => return Outcome::Refuse("This is the change's first round.".to_owned()),
-            (Action::Comment, _) => {
-                let Some(spot) = self.viewer.spot() else {
-                    return Outcome::Refuse(
-                        shared.keymap.spell("Move to a line of code first: {hunk} goes to the next change."),
-                    );
-                };
-                let text = self.viewer.comments.get(&spot).cloned().unwrap_or_default();
-                return Outcome::Open(Dialog::prompt(Purpose::Comment(spot), &text));
-            }
             _ => self.viewer.act(action),
         }
         Outcome::Nothing
     }
 
     fn wants(&mut self, shared: &Shared) -> Vec<Load> {
-        if self.position(shared).is_none() {
-            self.viewer.comments.clear();
-            self.show(queue(shared).find(is_free).or_else(|| queue(shared).next()), shared);
+        if self.position(shared).is_none() && (self.overtaken.is_none() || queue(shared).next().is_none()) {
+            // The next one is not slipped in under the hands of someone who was about to answer this one.
+            let watched = self.shown.as_ref().filter(|shown| !matches!(shown.claim, Some(Ok(_))));
+            let overtaken =
+                watched.and_then(|shown| shared.board.task_of(&shown.id)).map(|at| shared.board.tasks[at].name.clone());
+            let next = queue(shared).find(is_free).or_else(|| queue(shared).next());
+            self.show(next.filter(|_| overtaken.is_none()), shared);
+            self.overtaken = overtaken.filter(|_| next.is_some());
+            self.comments.retain(|id, _| shared.board.ask(id).is_some_and(|ask| ask.status.is_live()));
         }
         (self.queue.selected, self.files.selected) = (self.position(shared).unwrap_or(0), self.viewer.file());
         let Some(shown) = &mut self.shown else { return Vec::new() };
@@ -217,6 +250,9 @@ impl TabView for Review {
         match loaded {
             Loaded::Hold(id, claim) if id == shown.id => shown.claim = Some(claim),
             other if self.viewer.receive(&other) => {
+                shown.on_screen_since = shared.now;
+                // With nothing new in it, what is being approved is the whole change.
+                shown.is_since_earlier &= !self.viewer.files().is_empty();
                 let task = shared.board.task_of(&shown.id).map(|at| &shared.board.tasks[at]);
                 let head = task.map(|task| preamble(task, shown, self.viewer.files(), shared));
                 self.viewer.set_preamble(head.unwrap_or_default());
@@ -244,9 +280,14 @@ impl TabView for Review {
     fn view(&self, frame: &mut Frame<'_>, area: Rect, shared: &Shared) {
         let Some(task) = self.shown.as_ref().and_then(|_| queue(shared).nth(self.queue.selected)) else {
             let inside = panel(frame, area, heading("Review"), true);
-            let empty =
-                "No change waits for review\nEach appears here as it is submitted. Press {new_ask} to post a task.";
-            return notice(frame, inside, &shared.when_empty(empty));
+            let empty = self.overtaken.as_ref().map_or_else(
+                || {
+                    "No change waits for review\nEach appears here as it is submitted. Press {new_ask} to post a task."
+                        .to_owned()
+                },
+                |name| format!("Someone else has answered {name}\nPress {{skip}} for the next change."),
+            );
+            return notice(frame, inside, &shared.when_empty(&empty));
         };
         let side = if area.width >= WIDE { (area.width / 5).clamp(30, 44) } else { 0 };
         let [lists, main] = Layout::horizontal([Constraint::Length(side), Constraint::Fill(1)]).areas(area);
@@ -298,7 +339,6 @@ fn preamble(task: &Task, shown: &Shown, files: &[File], shared: &Shared) -> Vec<
             Role::Text,
         ));
         let sight = match shown.is_since_earlier {
-            true if files.is_empty() => "nothing has changed since the last. {round} shows the whole change",
             true => "showing what changed since the last. {round} shows the whole change",
             false => "showing the whole change. {round} shows what is new since the last",
         };

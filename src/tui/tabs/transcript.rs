@@ -33,6 +33,7 @@ impl Transcribed {
 pub fn doing(event: &Event) -> Option<String> {
     match event {
         Event::ToolStarted { name, subject } => Some(text::headline(&format!("{name} {subject}"), 200)),
+        Event::Output { .. } => Some("running".to_owned()),
         Event::Phase { phase: phase @ (Phase::Preparing | Phase::Verifying | Phase::Landing) } => {
             Some(phase.to_string())
         }
@@ -52,6 +53,7 @@ pub fn event_lines(event: &Event) -> Vec<Line<'static>> {
     match event {
         Event::Phase { .. } | Event::Delta { .. } | Event::ToolStarted { .. } | Event::Usage { .. } => Vec::new(),
         Event::Said { text } => marked("» ", Role::Accent, lines(&text::abridge(text.trim(), 4000), Role::Text)),
+        Event::Output { text } => marked("  ", Role::Muted, lines(text, Role::Muted)),
         Event::ToolFinished { name, subject, ok, result } => {
             let name = if matches!(&**name, "bash" | "exec") {
                 "$ ".to_owned()

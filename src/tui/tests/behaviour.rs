@@ -28,8 +28,12 @@ fn a_change_is_not_approved_before_it_is_shown_or_by_a_repeating_key() {
     app.is_answering = false;
     assert!(app.effects_of("6 a").is_empty());
     app.is_answering = true;
-    assert!(app.effects_of("3 j a a a").is_empty());
-    app.wait(1000);
+    assert!(app.effects_of("3 j a").is_empty());
+    for (pause, keys) in [(660, "a"), (290, "a"), (290, "a"), (5000, "b a")] {
+        app.wait(pause);
+        assert!(app.effects_of(keys).is_empty());
+    }
+    app.wait(400);
     assert!(
         matches!(&app.effects_of("a")[..], [Effect::Judge(answer), Effect::Land(_)] if answer.ticket.fence == Some(1))
     );
@@ -51,10 +55,28 @@ fn a_review_is_held_only_while_it_is_on_screen_and_free() {
 }
 
 #[test]
+fn a_change_that_someone_else_answers_is_not_replaced_unasked() {
+    let mut app = App::new("Greet");
+    let held = |it: &mut Changes| {
+        (it.asks[3].status, it.asks[3].holder) = (AskStatus::Claimed, Some("other@example.com".into()))
+    };
+    news(&mut app, held);
+    assert!(app.press("6 c").model.dialog.is_none());
+    news(&mut app, |it| {
+        it.asks.push(crate::protocol::Ask { id: "second".into(), work_lane: None, ..it.asks[3].clone() });
+        it.asks[3].status = AskStatus::Granted;
+    });
+    app.wait(5000);
+    assert!(app.effects_of("a").is_empty() && app.shows("Someone else has answered greet"));
+    assert!(holds_a_review(app.press("s")));
+}
+
+#[test]
 fn line_comments_go_back_with_their_places() {
     let mut app = App::new("Greet");
-    assert!(app.press("6 c").shows("Move to a line of code"));
-    app.press("] c").type_in("Why?").press("enter j c").type_in("Keep the comma").press("enter f");
+    app.press("6 c").type_in("Why?").press("enter j c").type_in("Keep the comma").press("enter");
+    assert!(app.effects_of("q").is_empty() && app.shows("2 comments that you have not sent"));
+    app.press("esc f");
     let [Effect::Judge(answer)] = &app.effects_of("enter")[..] else { panic!() };
     let expected = "src/greet.rs:10: format!(\"Hello {name}!\")\nKeep the comma\n\n\
                     src/greet.rs:10 (a removed line): format!(\"Hello, world!\")\nWhy?";

@@ -71,7 +71,7 @@ impl Terminal {
         self
     }
 
-    /// Presses `key` until `part` is shown. The app ignores an approval that follows another too closely.
+    /// Presses `key` until `part` is shown. The app ignores an approval that comes too quickly.
     #[track_caller]
     pub fn insist(&mut self, key: &str, part: &str) -> &mut Self {
         wait_until(part, || {

@@ -126,7 +126,12 @@ impl Detail {
         let below = Rect { y: inside.y.saturating_add(rows.len().min(1000) as u16), ..inside }.intersection(inside);
         draw_rows(frame, inside, rows);
         if !has_pages {
-            return self.view_page(frame, below, Some(self.page).filter(|_| task.lane.is_some()), task, shared);
+            let [rule, below] = Layout::vertical([Constraint::Length(1), Constraint::Fill(1)]).areas(below);
+            let page = Some(self.page).filter(|_| task.lane.is_some() && below.height > 0);
+            let mut titles = self.titles(strum::VariantArray::VARIANTS, self.page);
+            titles.push_span(Span::styled(format!(" {}", "─".repeat(rule.width.into())), Role::Border));
+            draw_rows(frame, rule, page.map(|_| titles));
+            return self.view_page(frame, below, page, task, shared);
         }
         let [first, second] = match (rest.width, rest.height) {
             (140.., _) => Layout::horizontal([Constraint::Fill(2), Constraint::Fill(3)]).areas(rest),

@@ -6,6 +6,7 @@ mod table;
 use ratatui::Frame;
 use ratatui::layout::Rect;
 
+use super::review::held_by;
 use super::{Outcome, TabView};
 use crate::forge::ops::{AskRelease, AskRetry, AskSet, Release};
 use crate::protocol::{Ask, LaneId, Slug, Ticket};
@@ -44,7 +45,7 @@ impl Lanes {
 }
 
 /// What changes a task, as opposed to the view of it.
-fn steer(action: Action, task: &Task, step: &Ask) -> Outcome {
+fn steer(action: Action, task: &Task, step: &Ask, shared: &Shared) -> Outcome {
     let (repo, id) = (step.repo.clone(), step.id.clone());
     match (action, &step.holder) {
         (Action::Retry, _) => Effect::Retry(AskRetry { repo, id }).into(),
@@ -59,6 +60,7 @@ fn steer(action: Action, task: &Task, step: &Ask) -> Outcome {
             Effect::Release(AskRelease { ticket: Ticket::by_hand(repo, id), why: Release::Freely }),
         )),
         (Action::Close, _) if task.state() >= State::Done => Outcome::Refuse(format!("{} is over already.", task.name)),
+        (Action::Close, Some(holder)) if task.state() == State::Review => Outcome::Refuse(held_by(holder, shared)),
         (Action::Close, _) => Outcome::Open(Dialog::prompt(
             Purpose::Close { ticket: Ticket::by_hand(repo, id), name: task.name.clone() },
             "",
@@ -81,7 +83,7 @@ impl TabView for Lanes {
             Action::Move(_) | Action::Select(_) | Action::Fold if !self.is_open => self.table.act(action, shared),
             Action::Retry | Action::Raise | Action::Lower | Action::Release | Action::Close => {
                 self.table.pin(&task.id);
-                return steer(action, task, step);
+                return steer(action, task, step, shared);
             }
             _ => self.detail.act(action),
         }
