@@ -16,8 +16,30 @@ from pathlib import Path
 CELL_WIDTH, CELL_HEIGHT, MARGIN = 9, 17.5, 12
 # The terminal's own colours: the background, the text, and the eight that the default theme names.
 PALETTES = {
-    "dark": ["#16191f", "#d5d9e0", "#16191f", "#f2777a", "#8fd19e", "#f0c674", "#7db4f5", "#cf9df2", "#6cd3de", "#d5d9e0"],
-    "light": ["#ffffff", "#24292f", "#24292f", "#c4202e", "#15753a", "#8c5d00", "#0b5fcc", "#8040d0", "#0a7486", "#6e7781"],
+    "dark": [
+        "#16191f",
+        "#d5d9e0",
+        "#16191f",
+        "#f2777a",
+        "#8fd19e",
+        "#f0c674",
+        "#7db4f5",
+        "#cf9df2",
+        "#6cd3de",
+        "#d5d9e0",
+    ],
+    "light": [
+        "#ffffff",
+        "#24292f",
+        "#24292f",
+        "#c4202e",
+        "#15753a",
+        "#8c5d00",
+        "#0b5fcc",
+        "#8040d0",
+        "#0a7486",
+        "#6e7781",
+    ],
 }
 SWITCHES = {1: "bold", 2: "dim", 3: "italic", 7: "reversed"}
 
