@@ -2,13 +2,12 @@
 
 use std::collections::VecDeque;
 use std::io;
+use std::thread::JoinHandle;
 use std::time::Duration;
 
-use crossterm::event::{
-    Event, EventStream, KeyCode, KeyEvent, KeyEventKind, KeyModifiers, MouseButton, MouseEventKind,
-};
-use futures_util::StreamExt;
+use crossterm::event::{self, Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers, MouseButton, MouseEventKind};
 use ratatui::layout::Position;
+use tokio::sync::mpsc::{self, UnboundedReceiver};
 use tokio::time::{Instant, timeout_at};
 
 use super::colours::Rgb;
@@ -16,12 +15,14 @@ use super::keys::Motion;
 use super::messages::Msg;
 
 /// No one types keys this close together.
-const BURST_GAP: Duration = Duration::from_millis(12);
+const BURST_GAP: Duration = Duration::from_millis(25);
+/// How soon the reader notices that it is no longer wanted.
+const READER_PATIENCE: Duration = Duration::from_millis(250);
 const MAX_ANSWER_CHARS: usize = 40;
 
-#[derive(Default)]
 pub struct Input {
-    events: EventStream,
+    events: UnboundedReceiver<io::Result<Event>>,
+    reader: JoinHandle<()>,
     ready: VecDeque<Msg>,
     last_key: Option<Instant>,
     /// An Enter that is a line break if more keys follow at once, as in a paste with no brackets.
@@ -32,6 +33,27 @@ pub struct Input {
 }
 
 impl Input {
+    pub fn start() -> io::Result<Self> {
+        let (sender, events) = mpsc::unbounded_channel();
+        let reader = std::thread::Builder::new().spawn(move || {
+            while !sender.is_closed() {
+                match event::poll(READER_PATIENCE) {
+                    Ok(false) => {}
+                    Ok(true) => drop(sender.send(event::read())),
+                    Err(error) => return drop(sender.send(Err(error))),
+                }
+            }
+        })?;
+        let (ready, last_key, has_enter, is_pasting, answer) = Default::default();
+        Ok(Self { events, reader, ready, last_key, has_enter, is_pasting, answer })
+    }
+
+    /// Returns when nothing here reads the terminal any more.
+    pub fn stop(self) {
+        drop(self.events);
+        let _ = self.reader.join();
+    }
+
     /// Loses nothing if it is cancelled. `is_composing` if Enter would send a draft.
     pub async fn next(&mut self, is_composing: bool) -> io::Result<Msg> {
         loop {
@@ -39,8 +61,8 @@ impl Input {
                 return Ok(msg);
             }
             let event = match self.last_key.filter(|_| self.has_enter) {
-                Some(last) => timeout_at(last + BURST_GAP, self.events.next()).await.ok(),
-                None => Some(self.events.next().await),
+                Some(last) => timeout_at(last + BURST_GAP, self.events.recv()).await.ok(),
+                None => Some(self.events.recv().await),
             };
             let Some(event) = event else {
                 self.has_enter = false;

@@ -91,7 +91,7 @@ async fn event_loop(
     backend: &mut Backend,
     mut messages: UnboundedReceiver<Msg>,
 ) -> io::Result<()> {
-    let (mut input, mut clipboard) = (Input::default(), Clipboard::default());
+    let (mut input, mut clipboard) = (Input::start()?, Clipboard::default());
     if model.colours.depth == Depth::Full {
         screen.ask_background()?;
     }
@@ -126,10 +126,10 @@ async fn event_loop(
                 Effect::Copy(text) => next = Some(Msg::Done(clipboard.copy(&text, &mut screen, &at.env, &at.home))),
                 Effect::Shell(folder) => {
                     // Its reader would take the shell's keys.
-                    drop(input);
+                    input.stop();
                     next =
                         screen.lend(shell(folder.as_deref(), &at.env)).await?.err().map(|error| Msg::Done(Err(error)));
-                    input = Input::default();
+                    input = Input::start()?;
                 }
                 effect => backend.run(effect),
             }

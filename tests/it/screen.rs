@@ -187,6 +187,13 @@ fn a_paste_with_or_without_brackets_sends_nothing_and_survives_resizing() {
 }
 
 #[test]
+fn a_long_burst_of_keys_arrives_whole() {
+    let world = World::linked(&[]);
+    let mut app = Terminal::open(&world, &["top"]);
+    app.wait_for("No tasks yet").press(&format!("n{}the end", "word ".repeat(700))).wait_for("end");
+}
+
+#[test]
 fn the_real_cursor_is_on_the_caret_among_wide_characters() {
     let world = World::linked(&[]);
     let mut app = Terminal::open(&world, &["top"]);
