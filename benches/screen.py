@@ -17,7 +17,7 @@ IDLE_SECONDS = 10
 KEYS = 400
 HALF_A_FRAME_MILLIS = 8
 LANES, EVENTS, RUNGS, DIFF_LINES, AGENTS = 10_000, 100_000, 50_000, 20_000, 8
-LONG_RUN_SECONDS = 60
+LONG_RUN_SECONDS = 30
 DOWN, PAGE_DOWN, PAGE_UP = "j", "\x1b[6~", "\x1b[5~"
 
 CODEX_CONFIG = """
@@ -114,7 +114,7 @@ def while_agents_stream(world: World) -> None:
                     app.drain(LONG_RUN_SECONDS)
                     sizes.append(f"{app.resident_mb():.0f}")
                 done = len(world.zz("ask", "list", "--kind=changeset_review"))
-                report(f"Its memory each minute, over {done} tasks", f"{', '.join(sizes)} MB", "")
+                report(f"Its memory each {LONG_RUN_SECONDS} s, over {done} tasks", f"{', '.join(sizes)} MB", "")
         finally:
             model.kill()
 

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use crossterm::event::{self, Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers, MouseButton, MouseEventKind};
 use ratatui::layout::Position;
+use rustix::process::{Signal, getpid, kill_process};
 use tokio::sync::mpsc::{self, UnboundedReceiver};
 use tokio::time::{Instant, timeout_at};
 
@@ -16,8 +17,6 @@ use super::messages::Msg;
 
 /// No one types keys this close together.
 const BURST_GAP: Duration = Duration::from_millis(25);
-/// How soon the reader notices that it is no longer wanted.
-const READER_PATIENCE: Duration = Duration::from_millis(250);
 const MAX_ANSWER_CHARS: usize = 40;
 
 pub struct Input {
@@ -36,13 +35,8 @@ impl Input {
     pub fn start() -> io::Result<Self> {
         let (sender, events) = mpsc::unbounded_channel();
         let reader = std::thread::Builder::new().spawn(move || {
-            while !sender.is_closed() {
-                match event::poll(READER_PATIENCE) {
-                    Ok(false) => {}
-                    Ok(true) => drop(sender.send(event::read())),
-                    Err(error) => return drop(sender.send(Err(error))),
-                }
-            }
+            let mut has_failed = false;
+            while !has_failed && sender.send(event::read().inspect_err(|_| has_failed = true)).is_ok() {}
         })?;
         let (ready, last_key, has_enter, is_pasting, answer) = Default::default();
         Ok(Self { events, reader, ready, last_key, has_enter, is_pasting, answer })
@@ -51,7 +45,10 @@ impl Input {
     /// Returns when nothing here reads the terminal any more.
     pub fn stop(self) {
         drop(self.events);
-        let _ = self.reader.join();
+        // The reader wakes for a resize, and finds that no one is listening.
+        if kill_process(getpid(), Signal::WINCH).is_ok() {
+            let _ = self.reader.join();
+        }
     }
 
     /// Loses nothing if it is cancelled. `is_composing` if Enter would send a draft.

@@ -14,7 +14,7 @@ use crate::protocol::Slug;
 use crate::tui::messages::Msg;
 
 /// A dead worker rings no bell, so the queue is also looked at this often.
-const FALLBACK_POLL: Duration = Duration::from_secs(2);
+const FALLBACK_POLL: Duration = Duration::from_secs(5);
 /// Busy agents ring far more often than a screen is worth updating.
 const LEAST_PAUSE: Duration = Duration::from_millis(10);
 
