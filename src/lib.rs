@@ -3,6 +3,7 @@
 //! Each group below is a layer. A module imports only from the layers above its own.
 
 pub mod error;
+pub mod secrets;
 pub mod text;
 
 pub mod config;

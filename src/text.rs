@@ -108,13 +108,6 @@ pub fn is_binary(bytes: &[u8]) -> bool {
     bytes.iter().take(8000).any(|&byte| byte == 0)
 }
 
-/// `text` with each of `secrets` masked.
-pub fn redact(text: &str, secrets: &[String]) -> String {
-    // A placeholder key such as "x" would mask ordinary words.
-    let real = secrets.iter().filter(|secret| secret.len() >= 8);
-    real.fold(text.to_owned(), |text, secret| text.replace(secret, "[redacted]"))
-}
-
 /// "1 file", "2 files".
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })

@@ -3,13 +3,13 @@
 use serde::{Deserialize, Serialize};
 
 use super::Ladder;
-use super::marks::without_tokens;
 use super::paths::rung_path;
 use super::shelves::{Draft, Shelf};
 use super::timeline::commit_source;
 use crate::error::Result;
 use crate::git::{Change, CommitInfo, Extent, object_id};
 use crate::protocol::{CommitId, Rung, RungKind, Source, SourceKind, Timestamp, Writer};
+use crate::secrets::without_tokens;
 use crate::text;
 
 /// A commit that touches more files gets a short summary and no children.

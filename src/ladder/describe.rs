@@ -10,6 +10,7 @@ use super::{manifests, marks};
 use crate::error::Result;
 use crate::git::{Git, Version};
 use crate::protocol::{Mark, Rung, RungKind, Source, SourceKind, Writer};
+use crate::secrets::without_tokens;
 use crate::{syntax, text};
 
 /// What a file holds, or why it is not read. A folder holds nothing.
@@ -45,7 +46,7 @@ fn marked(path: &str, mark: Mark) -> Rung {
 }
 
 fn file(path: &str, content: &str) -> Rung {
-    let content = marks::without_tokens(content);
+    let content = without_tokens(content);
     let outline = syntax::outline(path, &content);
     let part = |part: syntax::Part| {
         let kind = if part.signature.is_some() { RungKind::Function } else { RungKind::Lines };
@@ -89,7 +90,7 @@ fn folder(git: &Git, path: &[u8], tree: ObjectId) -> Result<Rung> {
     let introduction = |wanted: &&str| {
         let (name, version) = entries.iter().find(|(name, _)| name.eq_ignore_ascii_case(wanted.as_bytes()))?;
         let content = content_of(git, &join(path, name), *version).ok()?.ok()?;
-        Some(syntax::outline(wanted, &marks::without_tokens(&content)).doc).filter(|doc| !doc.is_empty())
+        Some(syntax::outline(wanted, &without_tokens(&content)).doc).filter(|doc| !doc.is_empty())
     };
     let listing = || {
         let names: Vec<_> = entries.iter().map(|(name, _)| name.to_str_lossy().into_owned()).collect();

@@ -1,14 +1,9 @@
-//! Which files are marked rather than read, and keeping keys out of the rest.
-
-use std::borrow::Cow;
-use std::sync::LazyLock;
-
-use bstr::ByteSlice;
-use regex::{Regex, RegexBuilder};
+//! Which files are marked rather than read.
 
 use crate::error::Result;
 use crate::git::{EntryKind, Git, Version};
 use crate::protocol::Mark;
+use crate::secrets::{holds_private_key, is_env_name};
 use crate::text;
 
 const MAX_PARSED_BYTES: u64 = 1 << 20;
@@ -50,17 +45,14 @@ const SECRET_NAMES: [&str; 12] = [
 /// Both are in lower case.
 fn is_secret(folders: &str, name: &str) -> bool {
     let among = |list: &str, word: &str| list.split(' ').any(|it| it == word);
-    let is_env = |name: &str| {
-        name.strip_prefix(".env").is_some_and(|rest| among("rc s", rest) || !rest.starts_with(char::is_alphabetic))
-    };
     let (mut pieces, last) = (name.split('.').skip(1), name.rsplit('.').next().unwrap_or_default());
     let is_data = among(DATA_EXTENSIONS, last) || among("bak old orig backup local", last);
     let is_called_secret = name.split('.').any(|piece| among("secret secrets credentials", piece));
-    is_env(name)
+    is_env_name(name)
         || SECRET_NAMES.contains(&name)
         || (is_called_secret && (is_data || !name.trim_start_matches('.').contains('.')))
         || pieces.any(|piece| (piece == "env" || among(SECRET_EXTENSIONS, piece)) && (piece == last || is_data))
-        || folders.split('/').any(|folder| is_env(folder) || among(".secrets .ssh .aws .kube .gnupg", folder))
+        || folders.split('/').any(|folder| is_env_name(folder) || among(".secrets .ssh .aws .kube .gnupg", folder))
         || (folders.ends_with(".docker") && name == "config.json")
 }
 
@@ -82,17 +74,11 @@ pub fn of_folder(path: &str) -> Option<Mark> {
 }
 
 fn by_content(content: &str) -> Option<Mark> {
-    // Code that only names such a header has no run of base64 after it.
-    let has_key_after = |at: usize| {
-        let after = content.as_bytes()[at..].iter().take(400).copied().collect::<Vec<_>>();
-        after.split(|byte| !byte.is_ascii_alphanumeric() && !b"+/".contains(byte)).any(|run| run.len() >= 40)
-    };
-    let headers = ["PRIVATE KEY-----", "PRIVATE KEY BLOCK-----"];
     let says_generated = |line: &str| {
         let line = text::fit(line, 200).to_lowercase();
         line.contains("@generated") || (line.contains("generated") && line.contains("do not edit"))
     };
-    if headers.iter().flat_map(|header| content.as_bytes().find_iter(header)).any(has_key_after) {
+    if holds_private_key(content.as_bytes()) {
         Some(Mark::Secret)
     } else {
         let is_minified = content.len() > 20_000 && content.len() / content.lines().count() > 2000;
@@ -121,19 +107,6 @@ pub fn readable(git: &Git, path: &str, version: Version) -> Result<Result<String
     Ok(mark.map_or_else(|| Ok(content.into_owned()), Err))
 }
 
-/// `text` with the well-known kinds of API token masked, and the passwords in addresses.
-pub fn without_tokens(text: &str) -> Cow<'_, str> {
-    const STARTS: &str = "sk-|[sr]k_(?:live|test)_|gsk_|gh[pousr]_|github_pat_|glpat-|xox[abprs]-|xapp-|AKIA|ASIA|AIza\
-                          |ya29\\.|SG\\.|pypi-Ag|AGE-SECRET-KEY-1";
-    static SECRET: LazyLock<Option<Regex>> = LazyLock::new(|| {
-        // Names in code start with `hf_` and `npm_` too, but have more underscores.
-        let token = format!(r"(\b|\\[nrt])(?:(?:{STARTS})[\w.-]{{16,}}|(?:hf|npm)_[A-Za-z0-9]{{30,}})");
-        let password = r"(://[\w.%+-]*:)[!$%&*+.0-9=A-Z^_a-z~-]+(@)";
-        RegexBuilder::new(&format!("{token}|{password}")).unicode(false).build().ok()
-    });
-    SECRET.as_ref().map_or(Cow::Borrowed(text), |secret| secret.replace_all(text, "${1}${2}[redacted]${3}"))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -146,16 +119,5 @@ mod tests {
         for (paths, mark) in [(secret, Some(Mark::Secret)), (plain, None)] {
             paths.split_whitespace().for_each(|path| assert_eq!(by_path(path), mark, "{path}"));
         }
-    }
-
-    #[test]
-    fn tokens_and_passwords_are_masked() {
-        let tail = "a1".repeat(18);
-        for start in ["gho_", "xoxp-", "hf_", "npm_", "AGE-SECRET-KEY-1", "sk-"] {
-            assert_eq!(without_tokens(&format!("\"é\\n{start}{tail}\"")), "\"é\\n[redacted]\"");
-        }
-        assert_eq!(without_tokens("https://u:pass@host/x"), "https://u:[redacted]@host/x");
-        let plain = "npm_package_config_registry_name task-list-with-a-long-name http://host:80/a@b";
-        assert_eq!(without_tokens(plain), plain);
     }
 }

@@ -4,11 +4,11 @@ use serde::{Deserialize, Serialize};
 
 use super::Ladder;
 use super::describe::content_of;
-use super::marks::without_tokens;
 use super::paths::{join, locate};
 use crate::error::Result;
 use crate::git::{Change, Extent, Version};
 use crate::protocol::{CommitId, Rung, RungKind, Writer, diff_text};
+use crate::secrets::without_tokens;
 use crate::text;
 
 /// About 2,000 tokens, which the smallest local models can take.

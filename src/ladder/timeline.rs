@@ -5,13 +5,13 @@ use std::collections::{BTreeMap, HashSet};
 use super::Ladder;
 use super::changesets::MAX_FILES;
 use super::describe::carry;
-use super::marks::without_tokens;
 use super::paths::rung_path;
 use super::shelves::{Draft, Shelf};
 use super::terms::Terms;
 use crate::error::Result;
 use crate::git::{CommitInfo, Tag, object_id};
 use crate::protocol::{CommitId, Rung, RungKind, Source, SourceKind, Timestamp, Writer, landed_tasks};
+use crate::secrets::without_tokens;
 use crate::store::{IndexTx, Recent};
 use crate::text;
 

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::Provider;
 use crate::error::Error;
+use crate::secrets::Secrets;
 use crate::text;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -114,7 +115,7 @@ impl Failure {
         } else {
             (FailureKind::Rejected, "Try another model with `--model`.".to_owned())
         };
-        let said = text::headline(&text::redact(&error_text(body), provider.key.1.as_slice()), 400);
+        let said = text::headline(&Secrets::new(&provider.key.1).mask(&error_text(body)), 400);
         let message = format!("{} answered {status}: {}.", provider.name, said.trim_end_matches('.'));
         let retry_after = header("retry-after-ms").and_then(|millis| seconds(millis).map(|wait| wait / 1000));
         let retry_after = retry_after.or_else(|| header("retry-after").and_then(retry_time));

@@ -133,7 +133,7 @@ impl Shell {
         let mut child = command.wrap(ProcessSession).spawn().context("start a command")?;
         let (lifeline, stdout) = (child.stdin().take(), child.stdout().take());
 
-        let (mut captured, secrets) = (Captured::default(), self.env.secrets());
+        let (mut captured, secrets) = (Captured::default(), crate::secrets::Secrets::new(self.env.secrets()));
         let (mut unsent, mut room) = (Vec::new(), run.on_lines.map_or(0, |_| LIVE_BYTES));
         let tell = |bytes: &[u8]| {
             unsent.extend(bytes.iter().take(room));
@@ -142,7 +142,7 @@ impl Shell {
             if let Some((on_lines, end)) =
                 run.on_lines.filter(|_| room > 0).zip(unsent.iter().rposition(|byte| *byte == b'\n'))
             {
-                on_lines(&text::redact(&String::from_utf8_lossy(unsent.drain(..=end).as_slice()), &secrets));
+                on_lines(&secrets.mask(&String::from_utf8_lossy(unsent.drain(..=end).as_slice())));
             }
         };
         let ending = {
@@ -169,7 +169,7 @@ impl Shell {
             }
             ending.ok_or_else(Error::interrupted)?
         };
-        Ok(Finished { ending, output: text::redact(&captured.text(), &secrets), elapsed: started.elapsed() })
+        Ok(Finished { ending, output: secrets.mask(&captured.text()), elapsed: started.elapsed() })
     }
 }
 
