@@ -96,10 +96,6 @@ impl Model for Demo {
         "recorded edits".to_owned()
     }
 
-    fn calls_tools(&self) -> bool {
-        true
-    }
-
     fn is_on_this_machine(&self) -> bool {
         true
     }

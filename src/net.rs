@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 use std::time::Duration;
 
+use reqwest::redirect::Policy;
 use reqwest::{Client, Url};
 
 use crate::error::{Context, Result};
@@ -14,12 +15,25 @@ pub fn is_on_this_machine(url: &str) -> bool {
     Url::parse(url).is_ok_and(|url| url.host_str().is_some_and(is_loopback))
 }
 
+#[derive(PartialEq)]
+pub enum Redirects {
+    Anywhere,
+    SameOrigin,
+}
+
 /// For the server at `base`, which may be silent for as long as `silence`.
-pub fn client(base: &str, silence: Duration) -> Result<Client> {
+pub fn client(base: &str, silence: Duration, redirects: Redirects) -> Result<Client> {
     let mut builder = Client::builder()
         .user_agent(concat!("zz/", env!("CARGO_PKG_VERSION")))
         .connect_timeout(Duration::from_secs(10))
         .read_timeout(silence);
+    if redirects == Redirects::SameOrigin {
+        builder = builder.redirect(Policy::custom(|next| {
+            let stays =
+                next.previous().len() < 5 && next.previous().iter().all(|url| url.origin() == next.url().origin());
+            if stays { next.follow() } else { next.stop() }
+        }));
+    }
     if is_on_this_machine(base) {
         builder = builder.no_proxy();
     }

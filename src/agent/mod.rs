@@ -230,7 +230,7 @@ impl<'a> Session<'a> {
     }
 
     async fn act_on(&mut self, reply: Reply) -> Result<Step, Halt> {
-        let Reply { text, calls, .. } = reply;
+        let Reply { text, calls, blocks, .. } = reply;
         let (prose, written) = match &mut self.text_format {
             Some(_) if self.role == Role::Author => match whole_file::parse(&text) {
                 Ok(parsed) => parsed,
@@ -242,7 +242,7 @@ impl<'a> Session<'a> {
             (self.emit)(Event::Said { text: prose.clone() });
         }
         if !text.trim().is_empty() || !calls.is_empty() {
-            self.history.push(Message::Assistant { text, calls: calls.clone() });
+            self.history.push(Message::Assistant { text, calls: calls.clone(), blocks });
         }
         if self.history.is_going_in_circles() {
             return Err(self.give_up("kept repeating the same tool calls."));
@@ -278,7 +278,12 @@ impl<'a> Session<'a> {
                 return Err(Halt::Interrupted);
             }
             judgement = outcome.judgement.or(judgement);
-            self.history.push(Message::ToolResult { call_id: call.id, name: call.name, text: outcome.for_model });
+            self.history.push(Message::ToolResult {
+                call_id: call.id,
+                name: call.name,
+                text: outcome.for_model,
+                is_error: !outcome.ok,
+            });
         }
         Ok(if judgement.is_some() { Step::Finished(Finish { text, judgement }) } else { Step::Continue })
     }

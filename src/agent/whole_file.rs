@@ -84,7 +84,7 @@ pub fn opening(toolbox: &Toolbox, request: &str) -> (String, Vec<Message>) {
     } else {
         ("Task: create done.py that prints done".to_owned(), block("done.py", "print(\"done\")\n"))
     };
-    (instructions, vec![Message::User(task), Message::Assistant { text: answer, calls: Vec::new() }])
+    (instructions, vec![Message::User(task), Message::said(answer)])
 }
 
 impl WholeFile {

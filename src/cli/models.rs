@@ -5,14 +5,20 @@ use super::output::{or_blank, table};
 use crate::error::Result;
 use crate::provider::{Choice, Listed, Provider};
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct ModelArgs {
-    /// ollama, openai, gemini, groq or cloudflare [default: ZZ_PROVIDER, else config.json, else ollama]
+    /// ollama, openai, anthropic, gemini, groq or cloudflare [default: ZZ_PROVIDER, else config.json, else ollama]
     #[arg(long, value_name = "NAME")]
     provider: Option<String>,
     /// The provider's name for the model [default: ZZ_MODEL, else config.json, else one that zz picks]
     #[arg(long, value_name = "NAME")]
     model: Option<String>,
+    /// The model to carry on with when the first cannot be had [default: ZZ_FALLBACK_MODEL, else config.json]
+    #[arg(long, value_name = "NAME")]
+    fallback_model: Option<String>,
+    /// Its provider, if that is another [default: ZZ_FALLBACK_PROVIDER, else config.json]
+    #[arg(long, value_name = "NAME")]
+    fallback_provider: Option<String>,
 }
 
 impl ModelArgs {
@@ -21,11 +27,12 @@ impl ModelArgs {
     }
 
     pub fn provider(&self, context: &Context) -> Result<Provider> {
-        Provider::choose(
-            &Choice { provider: self.provider.clone(), model: self.model.clone() },
-            &context.env,
-            &context.config,
-        )
+        Provider::choose(&self.choice(), &context.env, &context.config)
+    }
+
+    pub fn choice(&self) -> Choice {
+        let Self { provider, model, fallback_model, fallback_provider } = self.clone();
+        Choice { provider, model, fallback_provider, fallback_model }
     }
 }
 

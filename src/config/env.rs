@@ -1,5 +1,8 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::path::Path;
+
+use crate::secrets::{is_secret_name, looks_random};
 
 /// Set for every program that a loop starts, so that a `zz` run from there is not taken for a person.
 pub const AUTONOMOUS: &str = "ZZ_AUTONOMOUS";
@@ -37,8 +40,15 @@ impl Env {
         names.iter().find_map(|name| self.get(name))
     }
 
-    pub fn secrets(&self) -> Vec<String> {
-        SECRET_VARIABLES.iter().filter_map(|name| self.get(name)).map(str::to_owned).collect()
+    /// The provider keys, and the other variables that look like credentials, with their values.
+    pub fn secrets(&self) -> impl Iterator<Item = (&str, &str)> {
+        let variables = self.0.iter().filter_map(|(name, value)| Some((name.to_str()?, value.to_str()?.trim())));
+        variables
+            .filter(|(name, value)| SECRET_VARIABLES.contains(name) || (is_secret_name(name) && looks_random(value)))
+    }
+
+    pub fn home(&self) -> Option<&Path> {
+        self.get("HOME").map(Path::new)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&OsString, &OsString)> {

@@ -2,8 +2,9 @@ use std::fs::DirBuilder;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
-use super::Env;
+use super::{Env, digest};
 use crate::error::{Context, Error, Result};
+use crate::text;
 
 /// The folder where zz keeps everything of its own.
 #[derive(Debug, Clone)]
@@ -51,6 +52,12 @@ impl Home {
     /// What zz can make again.
     pub fn cache(&self) -> Result<PathBuf> {
         self.folder("cache")
+    }
+
+    /// What `zz run` keeps for the clone at `root`, under `kind`.
+    pub fn of_clone(&self, kind: &str, root: &Path) -> Result<PathBuf> {
+        let name = root.file_name().unwrap_or_default().to_string_lossy();
+        self.folder(&format!("{kind}/{}-{}", text::fit(&name, 40), &digest(root.as_os_str().as_encoded_bytes())[..12]))
     }
 
     /// Made on first use, for the user's eyes only: it holds their code and transcripts.

@@ -55,7 +55,7 @@ impl GitHub {
             Error::invalid(format!("`{base}` is not an address for GitHub.")).hint("Check GITHUB_API_URL and GH_HOST.")
         };
         Ok(Self {
-            client: net::client(&base, Duration::from_secs(60))?,
+            client: net::client(&base, Duration::from_secs(60), net::Redirects::Anywhere)?,
             base: Url::parse(&base).map_err(invalid)?,
             token: env.first_of(&tokens).map(str::to_owned),
             cache: home.cache()?.join("github"),

@@ -17,6 +17,8 @@ pub enum FailureKind {
     Busy,
     /// An internal error or a broken stream, which the server or this very request may have caused.
     Broken,
+    /// The server fell silent.
+    Stalled,
     /// A bad key, a missing model or a spent quota. No Ask can succeed until the user acts.
     Setup,
     ContextTooLong,
@@ -47,7 +49,17 @@ const TOO_LONG: [&str; 10] = [
     "prompt is too long",
     "reduce the length of the messages",
 ];
-const QUOTA_SPENT: [&str; 5] = ["insufficient_quota", "limit: 0", "perday", "\"code\":3036", "\"internalcode\":3036"];
+const QUOTA_SPENT: [&str; 9] = [
+    "insufficient_quota",
+    "limit: 0",
+    "perday",
+    "spend_limit",
+    "credit balance",
+    "usage limits",
+    "tokens per day",
+    "\"code\":3036",
+    "\"internalcode\":3036",
+];
 
 impl Failure {
     pub(super) fn new(kind: FailureKind, message: String, hint: impl Into<String>) -> Self {
@@ -55,6 +67,14 @@ impl Failure {
     }
 
     pub(super) fn broken_stream(provider: &Provider, cause: &str) -> Self {
+        if cause.contains("timed out") {
+            let message = format!("{} sent nothing for {}.", provider.name, text::brief_duration(provider.patience));
+            return Self::new(
+                FailureKind::Stalled,
+                message,
+                "Check the server, or raise `stall_seconds` in config.json.",
+            );
+        }
         let message = format!("The reply from {} broke off: {cause}.", provider.name);
         Self::new(FailureKind::Broken, message, "Check the server and the connection to it.")
     }
@@ -65,7 +85,12 @@ impl Failure {
 
     /// Whether the provider is at fault rather than the Ask.
     pub fn is_outage(&self) -> bool {
-        matches!(self.kind, FailureKind::Unreachable | FailureKind::Busy | FailureKind::Broken | FailureKind::Setup)
+        use FailureKind::{Broken, Busy, Setup, Stalled, Unreachable};
+        matches!(self.kind, Unreachable | Busy | Broken | Stalled | Setup)
+    }
+
+    pub(super) fn is_rejection_of(&self, words: &str) -> bool {
+        self.kind == FailureKind::Rejected && self.error.message.contains(words)
     }
 
     /// An error object that arrived inside a stream, after a 200.
@@ -74,7 +99,12 @@ impl Failure {
             .iter()
             .find_map(|key| frame["error"][key].as_u64())
             .filter(|code| (400..600).contains(code));
-        Self::from_response(provider, status.unwrap_or(500) as u16, &HeaderMap::new(), &frame.to_string())
+        let status = status.unwrap_or(match frame["error"]["type"].as_str() {
+            Some("overloaded_error") => 529,
+            Some("rate_limit_error") => 429,
+            _ => 500,
+        });
+        Self::from_response(provider, status as u16, &HeaderMap::new(), &frame.to_string())
     }
 
     pub(super) fn from_response(provider: &Provider, status: u16, headers: &HeaderMap, body: &str) -> Self {
@@ -90,8 +120,10 @@ impl Failure {
             (FailureKind::NoToolSupport, "Choose another model with `--model`.".to_owned())
         } else if mentions(&["tool_use_failed", "error parsing tool call"]) {
             (FailureKind::BadToolCall, "Choose a more capable model with `--model`.".to_owned())
-        } else if status == 402 || (status == 429 && mentions(&QUOTA_SPENT)) {
+        } else if status == 402 || (matches!(status, 400 | 429) && mentions(&QUOTA_SPENT)) {
             (FailureKind::Setup, "The account's quota is spent. Add credit, or choose another `--provider`.".to_owned())
+        } else if status == 403 && mentions(&[":5035"]) {
+            (FailureKind::Setup, "That model needs a paid plan. Pick one of `zz models` with `--model`.".to_owned())
         } else if matches!(status, 401 | 403) || (status == 400 && mentions(&["api key", "api_key"])) {
             (FailureKind::Setup, format!("Check the key in {}.", provider.key.0))
         } else if status == 404 && provider.is_ollama() {
@@ -100,13 +132,13 @@ impl Failure {
                 format!("Install it with `ollama pull {model}`, or pick one of `zz models` with `--model`."),
             )
         } else if matches!(status, 300..400 | 404 | 405)
-            || (status == 400 && mentions(&["no such model", "model_not_found", "model_decommissioned"]))
+            || (status == 400 && mentions(&["no such model", "model_not_found", "model_decommissioned", ":5007"]))
         {
             (
                 FailureKind::Setup,
                 format!(
                     "Check the address {}, and pick a model of `zz models` with `--model` or ZZ_MODEL.",
-                    provider.base
+                    provider.address()
                 ),
             )
         } else if is_passing {
@@ -115,11 +147,13 @@ impl Failure {
         } else {
             (FailureKind::Rejected, "Try another model with `--model`.".to_owned())
         };
-        let said = text::headline(&Secrets::new(&provider.key.1).mask(&error_text(body)), 400);
+        let said = text::headline(&Secrets::new(provider.secrets()).mask(&error_text(body)), 400);
         let message = format!("{} answered {status}: {}.", provider.name, said.trim_end_matches('.'));
         let retry_after = header("retry-after-ms").and_then(|millis| seconds(millis).map(|wait| wait / 1000));
         let retry_after = retry_after.or_else(|| header("retry-after").and_then(retry_time));
-        Self { retry_after, ..Self::new(kind, message, hint) }
+        // Gemini says it only in words.
+        let in_words = || seconds(lower.split_once("retry in ")?.1.split_once('s')?.0);
+        Self { retry_after: retry_after.or_else(in_words), ..Self::new(kind, message, hint) }
     }
 }
 

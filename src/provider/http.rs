@@ -1,7 +1,6 @@
 //! Requests to a provider, with every way of failing turned into a [`Failure`].
 
 use std::io;
-use std::time::Duration;
 
 use futures_util::{Stream, StreamExt};
 use reqwest::{Client, RequestBuilder, Response};
@@ -10,10 +9,8 @@ use tokio_util::bytes::Bytes;
 
 use super::{Failure, FailureKind, Provider};
 use crate::error::causes;
-use crate::net;
+use crate::net::{self, Redirects};
 
-/// A local model can take minutes to load and read a prompt, so only silence is timed, and generously.
-const SILENCE: Duration = Duration::from_secs(600);
 /// Streamed replies spend a few hundred bytes on each token.
 const MAX_BODY_BYTES: usize = 64 << 20;
 
@@ -24,21 +21,35 @@ pub struct Endpoint {
 
 impl Endpoint {
     pub fn new(provider: &Provider) -> Result<Self, Failure> {
-        let client = net::client(&provider.base, SILENCE);
+        // A redirect to another host would carry the code there, and any key that is not in `Authorization`.
+        let client = net::client(&provider.base, provider.patience, Redirects::SameOrigin);
         let client = client.map_err(|error| Failure { kind: FailureKind::Setup, error, retry_after: None })?;
         Ok(Self { provider: provider.clone(), client })
     }
 
-    pub async fn get(&self, path: &str) -> Result<Response, Failure> {
-        self.send(self.client.get(format!("{}{path}", self.provider.base))).await
+    pub async fn get(&self, url: &str) -> Result<Response, Failure> {
+        self.send(self.client.get(url)).await
     }
 
     pub async fn post(&self, path: &str, body: &Value) -> Result<Response, Failure> {
-        self.send(self.client.post(format!("{}{path}", self.provider.base)).json(body)).await
+        self.post_with(path, body, None).await
+    }
+
+    pub async fn post_with(&self, path: &str, body: &Value, header: Option<(&str, &str)>) -> Result<Response, Failure> {
+        let request = self.client.post(format!("{}{path}", self.provider.base)).json(body);
+        self.send(header.into_iter().fold(request, |request, (name, value)| request.header(name, value))).await
     }
 
     async fn send(&self, request: RequestBuilder) -> Result<Response, Failure> {
-        let request = self.provider.key.1.iter().fold(request, RequestBuilder::bearer_auth);
+        let Provider { name, key: (variable, key), headers, .. } = &self.provider;
+        let mut request = headers.iter().fold(request, |request, (name, value)| request.header(name, value));
+        if *name == "anthropic" {
+            request = request.header("anthropic-version", super::anthropic::VERSION);
+        }
+        if let Some(key) = key {
+            let is_bearer = *name != "anthropic" || *variable == "ANTHROPIC_AUTH_TOKEN";
+            request = if is_bearer { request.bearer_auth(key) } else { request.header("x-api-key", key) };
+        }
         let response = request.send().await.map_err(|cause| self.not_sent(cause.without_url()))?;
         if response.status().is_success() {
             return Ok(response);
@@ -48,7 +59,7 @@ impl Endpoint {
     }
 
     fn not_sent(&self, cause: reqwest::Error) -> Failure {
-        let Provider { name, base, key, .. } = &self.provider;
+        let Provider { name, key, .. } = &self.provider;
         let words = causes(&cause);
         if cause.is_builder() {
             return Failure::new(
@@ -65,9 +76,12 @@ impl Endpoint {
         } else {
             "Check that the server is running, and its address and your network."
         };
-        let place = base.rsplit('@').next().unwrap_or(base);
         let why = words.rsplit(": ").next().unwrap_or_default();
-        Failure::new(FailureKind::Unreachable, format!("Could not reach {name} at {place}: {why}."), hint)
+        Failure::new(
+            FailureKind::Unreachable,
+            format!("Could not reach {name} at {}: {why}.", self.provider.address()),
+            hint,
+        )
     }
 
     async fn text(&self, response: Response) -> Result<String, Failure> {

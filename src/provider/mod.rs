@@ -1,16 +1,18 @@
 //! Model APIs. Each adapter streams one reply; retrying is written once, here.
 
+mod anthropic;
 mod failure;
 mod http;
 mod ollama;
 mod openai;
 mod settings;
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 pub use failure::{Failure, FailureKind};
@@ -20,22 +22,38 @@ const MAX_TRIES: u32 = 5;
 /// A longer wait than this is not slept through while a claim is held.
 const MAX_RETRY_WAIT: Duration = Duration::from_secs(60);
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Message {
     System(String),
     User(String),
-    Assistant { text: String, calls: Vec<ToolCall> },
-    ToolResult { call_id: String, name: String, text: String },
+    Assistant {
+        text: String,
+        calls: Vec<ToolCall>,
+        /// The turn as Anthropic sent it, if it has thinking, which has to go back whole.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        blocks: Vec<Value>,
+    },
+    ToolResult {
+        call_id: String,
+        name: String,
+        text: String,
+        is_error: bool,
+    },
 }
 
 impl Message {
-    /// The shape that both APIs share. They differ in how a call is written.
+    pub fn said(text: String) -> Self {
+        Self::Assistant { text, calls: Vec::new(), blocks: Vec::new() }
+    }
+
+    /// The shape that OpenAI and Ollama share. They differ in how a call is written.
     fn to_json(&self, call_json: impl Fn(&ToolCall) -> Value) -> Value {
         match self {
             Self::System(text) => json!({ "role": "system", "content": text }),
             Self::User(text) => json!({ "role": "user", "content": text }),
-            Self::Assistant { text, calls } if calls.is_empty() => json!({ "role": "assistant", "content": text }),
-            Self::Assistant { text, calls } => {
+            Self::Assistant { text, calls, .. } if calls.is_empty() => json!({ "role": "assistant", "content": text }),
+            Self::Assistant { text, calls, .. } => {
                 json!({ "role": "assistant", "content": text, "tool_calls": calls.iter().map(call_json).collect::<Value>() })
             }
             Self::ToolResult { call_id, text, .. } => {
@@ -45,14 +63,22 @@ impl Message {
     }
 }
 
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct ToolCall {
     pub id: String,
     pub name: String,
     /// JSON as the model wrote it, which may not parse.
     pub arguments: String,
     /// Fields that the provider needs back unchanged, such as Gemini's thought signature.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub opaque: Option<Value>,
+}
+
+impl ToolCall {
+    /// Empty if it is malformed: a server that parses the history refuses all of it over one such call.
+    pub fn input(&self) -> serde_json::Map<String, Value> {
+        serde_json::from_str(&self.arguments).unwrap_or_default()
+    }
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -62,7 +88,7 @@ pub struct ToolSpec {
     pub parameters: Value,
 }
 
-/// Both APIs declare tools in this shape.
+/// OpenAI and Ollama declare tools in this shape.
 fn tools_json(tools: &[ToolSpec]) -> Value {
     tools.iter().map(|tool| json!({ "type": "function", "function": tool })).collect()
 }
@@ -71,10 +97,13 @@ fn tools_json(tools: &[ToolSpec]) -> Value {
 pub struct Reply {
     pub text: String,
     pub calls: Vec<ToolCall>,
+    pub blocks: Vec<Value>,
     /// It was stopped by a limit or a filter, so nothing in it may be acted on.
     pub is_cut: bool,
     pub input_tokens: u64,
     pub output_tokens: u64,
+    /// The part of the input that came from the provider's cache.
+    pub cached_tokens: u64,
 }
 
 #[derive(Clone, Copy)]
@@ -89,7 +118,13 @@ pub type OnText<'a> = &'a (dyn Fn(&str) + Sync);
 pub trait Model: Send + Sync {
     /// Such as "ollama/gemma4".
     fn label(&self) -> String;
-    fn calls_tools(&self) -> bool;
+    fn calls_tools(&self) -> bool {
+        true
+    }
+    /// How many tokens a conversation may have, if that is known.
+    fn window(&self) -> Option<u64> {
+        None
+    }
     /// Whether what it is sent stays here, and costs nothing.
     fn is_on_this_machine(&self) -> bool;
     /// One try. A stream that breaks off is a failure, never a short reply.
@@ -110,16 +145,34 @@ pub struct Listed {
 impl Provider {
     pub async fn connect(&self) -> Result<Arc<dyn Model>, Failure> {
         let endpoint = http::Endpoint::new(self)?;
-        Ok(if self.is_ollama() {
-            Arc::new(ollama::Ollama::connect(endpoint).await?)
-        } else {
-            Arc::new(openai::OpenAi::new(endpoint))
+        Ok(match self.name {
+            "ollama" => Arc::new(ollama::Ollama::connect(endpoint).await?),
+            "anthropic" => Arc::new(anthropic::Anthropic::new(endpoint)),
+            _ => Arc::new(openai::OpenAi::new(endpoint)),
         })
     }
 
     pub async fn list_models(&self) -> Result<Vec<Listed>, Failure> {
         let endpoint = http::Endpoint::new(self)?;
-        if self.is_ollama() { ollama::list(&endpoint).await } else { openai::list(&endpoint).await }
+        let (url, list, name) = match self.name {
+            "ollama" => return ollama::list(&endpoint).await,
+            "anthropic" => (format!("{}/v1/models?limit=1000", self.base), "data", "id"),
+            // Its OpenAI-compatible part has no list.
+            "cloudflare" => (
+                format!("{}/models/search?task=Text%20Generation", self.base.trim_end_matches("/v1")),
+                "result",
+                "name",
+            ),
+            _ => (format!("{}/models", self.base), "data", "id"),
+        };
+        let listing = endpoint.json(endpoint.get(&url).await?).await?;
+        let names = listing[list].as_array().into_iter().flatten().filter_map(|model| model[name].as_str());
+        let listed = |name: &str| {
+            let name = if self.name == "gemini" { name.trim_start_matches("models/") } else { name };
+            let default = self.model.as_deref() == Some(name);
+            Listed { name: name.to_owned(), default, tools: None, size: None, cloud: false }
+        };
+        Ok(names.map(listed).collect())
     }
 }
 
@@ -140,7 +193,8 @@ pub async fn reply(
     loop {
         let failure = match model.stream(prompt, on_text).await {
             Ok(mut reply) => {
-                for call in reply.calls.iter_mut().filter(|call| call.id.is_empty()) {
+                let mut ids = HashSet::new();
+                for call in reply.calls.iter_mut().filter(|call| call.id.is_empty() || !ids.insert(call.id.clone())) {
                     call.id = format!("call_{}", crate::protocol::short_id());
                 }
                 return Ok(reply);
@@ -152,6 +206,7 @@ pub async fn reply(
         let wait = match failure.kind {
             FailureKind::Busy | FailureKind::Broken if tries < MAX_TRIES => failure.retry_after.unwrap_or(backoff),
             FailureKind::Unreachable if tries < 3 => backoff,
+            FailureKind::Stalled if tries < 2 => backoff,
             // Taken for an outage, a request that always breaks the server would hold up the whole queue for ever.
             FailureKind::Broken if tries == MAX_TRIES && probe(model).await.is_ok() => Duration::ZERO,
             FailureKind::Broken if tries > MAX_TRIES => {

@@ -29,7 +29,7 @@ fn can(shown: &Value, capability: &str) -> bool {
 
 /// The installed models. Unless one is named, the default is the first that runs here and calls tools, or else chats.
 pub async fn list(endpoint: &Endpoint) -> Result<Vec<Listed>, Failure> {
-    let tags = endpoint.json(endpoint.get("/api/tags").await?).await?;
+    let tags = endpoint.json(endpoint.get(&format!("{}/api/tags", endpoint.provider.base)).await?).await?;
     let mut models = Vec::new();
     let mut candidates = Vec::new();
     for tag in tags["models"].as_array().into_iter().flatten() {
@@ -63,13 +63,14 @@ impl Ollama {
         let shown = show(&endpoint, &model).await?;
         let mut facts = shown["model_info"].as_object().into_iter().flatten();
         let trained = facts.find(|(key, _)| key.ends_with(".context_length")).and_then(|(_, tokens)| tokens.as_u64());
-        let window = trained.unwrap_or(u64::MAX).min(endpoint.provider.context_window);
+        let window = trained.unwrap_or(u64::MAX).min(endpoint.provider.context_window.unwrap_or(32_768));
         let is_in_the_cloud =
             shown["remote_host"].is_string() || model.ends_with(":cloud") || model.ends_with("-cloud");
         Ok(Self { calls_tools: can(&shown, "tools"), endpoint, model, window, is_in_the_cloud })
     }
 
     fn request(&self, prompt: Prompt<'_>) -> Value {
+        let longest = self.endpoint.provider.max_tokens.unwrap_or(self.window / 2);
         let mut request = json!({
             "model": self.model,
             "messages": prompt.messages.iter().map(message_json).collect::<Value>(),
@@ -77,7 +78,7 @@ impl Ollama {
             // By default Ollama drops whatever does not fit, and says nothing.
             "truncate": false,
             "shift": false,
-            "options": { "num_ctx": self.window, "num_predict": self.window / 2, "repeat_penalty": 1 },
+            "options": { "num_ctx": self.window, "num_predict": longest, "repeat_penalty": 1 },
         });
         if let Some(temperature) = self.endpoint.provider.temperature {
             request["options"]["temperature"] = temperature.into();
@@ -90,10 +91,8 @@ impl Ollama {
 }
 
 fn message_json(message: &Message) -> Value {
-    let call_json = |call: &ToolCall| {
-        let arguments = serde_json::from_str::<serde_json::Map<_, _>>(&call.arguments).unwrap_or_default();
-        json!({ "id": call.id, "function": { "name": call.name, "arguments": arguments } })
-    };
+    let call_json =
+        |call: &ToolCall| json!({ "id": call.id, "function": { "name": call.name, "arguments": call.input() } });
     let mut json = message.to_json(call_json);
     if let Message::ToolResult { name, .. } = message {
         json["tool_name"] = name.as_str().into();
@@ -109,6 +108,10 @@ impl Model for Ollama {
 
     fn calls_tools(&self) -> bool {
         self.calls_tools
+    }
+
+    fn window(&self) -> Option<u64> {
+        Some(self.window)
     }
 
     fn is_on_this_machine(&self) -> bool {

@@ -8,42 +8,39 @@ use futures_util::StreamExt;
 use serde_json::{Value, json};
 
 use super::http::{Endpoint, body};
-use super::{Failure, FailureKind, Listed, Model, OnText, Prompt, Reply, ToolCall, tools_json};
+use super::{Failure, Model, OnText, Prompt, Reply, ToolCall, tools_json};
+use crate::protocol::short_id;
 
 pub struct OpenAi {
     endpoint: Endpoint,
     /// Some of OpenAI's models take tools here only with reasoning off, and say so in an error.
     reasoning_off: AtomicBool,
-}
-
-pub async fn list(endpoint: &Endpoint) -> Result<Vec<Listed>, Failure> {
-    let listing = endpoint.json(endpoint.get("/models").await?).await?;
-    let names = listing["data"].as_array().into_iter().flatten().filter_map(|model| model["id"].as_str());
-    let is_default = |name: &str| endpoint.provider.model.as_deref() == Some(name.trim_start_matches("models/"));
-    Ok(names
-        .map(|name| Listed { name: name.to_owned(), default: is_default(name), tools: None, size: None, cloud: false })
-        .collect())
+    /// Steers requests to the machine that has their prefix cached.
+    affinity: String,
 }
 
 impl OpenAi {
     pub fn new(endpoint: Endpoint) -> Self {
-        Self { endpoint, reasoning_off: AtomicBool::new(false) }
+        Self { endpoint, reasoning_off: AtomicBool::new(false), affinity: format!("zz-{}", short_id()) }
     }
 
     fn request(&self, prompt: Prompt<'_>, reasoning_off: bool) -> Value {
         let provider = &self.endpoint.provider;
+        let is_gemini = provider.name == "gemini";
         let mut request = json!({
             "model": provider.model,
-            "messages": prompt.messages.iter().map(|message| message.to_json(call_json)).collect::<Value>(),
+            "messages": prompt.messages.iter().map(|message| message.to_json(|call| call_json(call, is_gemini))).collect::<Value>(),
             "stream": true,
             "stream_options": { "include_usage": true },
         });
+        let limit_name = if provider.is_openai_itself() { "max_completion_tokens" } else { "max_tokens" };
         let optional = [
             ("tools", (!prompt.tools.is_empty()).then(|| tools_json(prompt.tools))),
             ("temperature", provider.temperature.map(Value::from)),
             ("reasoning_effort", reasoning_off.then(|| "none".into())),
             // Some of Cloudflare's models stop at 256 tokens unless told otherwise.
-            ("max_tokens", (provider.name == "cloudflare").then(|| 8192.into())),
+            (limit_name, provider.max_tokens.or((provider.name == "cloudflare").then_some(8192)).map(Value::from)),
+            ("prompt_cache_key", provider.is_openai_itself().then(|| self.affinity.as_str().into())),
         ];
         for (key, value) in optional.into_iter().filter_map(|(key, value)| Some((key, value?))) {
             request[key] = value;
@@ -51,29 +48,31 @@ impl OpenAi {
         request
     }
 
+    async fn post(&self, prompt: Prompt<'_>, reasoning_off: bool) -> Result<reqwest::Response, Failure> {
+        let affinity = (self.endpoint.provider.name == "cloudflare").then_some(("x-session-affinity", &*self.affinity));
+        self.endpoint.post_with("/chat/completions", &self.request(prompt, reasoning_off), affinity).await
+    }
+
     async fn start(&self, prompt: Prompt<'_>) -> Result<reqwest::Response, Failure> {
         let reasoning_off = self.reasoning_off.load(Ordering::Relaxed);
-        match self.endpoint.post("/chat/completions", &self.request(prompt, reasoning_off)).await {
-            Err(failure)
-                if !reasoning_off
-                    && failure.kind == FailureKind::Rejected
-                    && failure.error.message.contains("reasoning_effort") =>
-            {
+        match self.post(prompt, reasoning_off).await {
+            Err(failure) if !reasoning_off && failure.is_rejection_of("reasoning_effort") => {
                 self.reasoning_off.store(true, Ordering::Relaxed);
-                self.endpoint.post("/chat/completions", &self.request(prompt, true)).await
+                self.post(prompt, true).await
             }
             result => result,
         }
     }
 }
 
-fn call_json(call: &ToolCall) -> Value {
-    // Servers that parse the history refuse all of it over one malformed call.
-    let arguments = if serde_json::from_str::<Value>(&call.arguments).is_ok() { &call.arguments } else { "{}" };
+fn call_json(call: &ToolCall, is_for_gemini: bool) -> Value {
+    let arguments = if call.input().is_empty() { "{}" } else { &call.arguments };
     let mut json =
         json!({ "id": call.id, "type": "function", "function": { "name": call.name, "arguments": arguments } });
-    if let Some(opaque) = &call.opaque {
-        json["extra_content"] = opaque.clone();
+    // Gemini refuses an unsigned call, such as another model made, unless it has this in place of a signature.
+    let stand_in = || json!({ "google": { "thought_signature": "skip_thought_signature_validator" } });
+    if let Some(opaque) = call.opaque.clone().or_else(|| is_for_gemini.then(stand_in)) {
+        json["extra_content"] = opaque;
     }
     json
 }
@@ -81,11 +80,11 @@ fn call_json(call: &ToolCall) -> Value {
 #[async_trait]
 impl Model for OpenAi {
     fn label(&self) -> String {
-        format!("{}/{}", self.endpoint.provider.name, self.endpoint.provider.model.as_deref().unwrap_or_default())
+        self.endpoint.provider.label()
     }
 
-    fn calls_tools(&self) -> bool {
-        true
+    fn window(&self) -> Option<u64> {
+        self.endpoint.provider.context_window
     }
 
     fn is_on_this_machine(&self) -> bool {
@@ -134,6 +133,7 @@ impl Assembly {
         if let Some(usage) = usage {
             let tokens = |key: &str| usage[key].as_u64().unwrap_or(0);
             self.reply.input_tokens = tokens("prompt_tokens");
+            self.reply.cached_tokens = usage["prompt_tokens_details"]["cached_tokens"].as_u64().unwrap_or(0);
             // Some servers count thinking in the total only.
             self.reply.output_tokens =
                 tokens("completion_tokens").max(tokens("total_tokens").saturating_sub(tokens("prompt_tokens")));

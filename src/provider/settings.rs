@@ -1,19 +1,28 @@
 //! Which provider and model to use, and where it is.
 
+use std::collections::BTreeMap;
+use std::time::Duration;
+
 use reqwest::Url;
 
 use crate::config::{Config, Env};
 use crate::error::{Error, Result};
 
-pub const PROVIDER_NAMES: [&str; 5] = ["ollama", "openai", "gemini", "groq", "cloudflare"];
+pub const PROVIDER_NAMES: [&str; 6] = ["ollama", "openai", "anthropic", "gemini", "groq", "cloudflare"];
 const OPENAI_URL: &str = "https://api.openai.com/v1";
+const CONFIG_KEY: &str = "`api_key` in config.json";
 
 /// What the command line asked for.
 #[derive(Debug, Clone, Default)]
 pub struct Choice {
     pub provider: Option<String>,
     pub model: Option<String>,
+    pub fallback_provider: Option<String>,
+    pub fallback_model: Option<String>,
 }
+
+/// Where a key comes from, and its value.
+type Key = (&'static str, Option<String>);
 
 #[derive(Clone)]
 pub struct Provider {
@@ -22,83 +31,164 @@ pub struct Provider {
     pub is_named: bool,
     /// Ollama has no fixed default: it depends on what is installed.
     pub model: Option<String>,
+    /// For when this one cannot be had.
+    pub fallback: Option<Box<Provider>>,
     pub(super) base: String,
-    /// The variable that the key comes from, and its value.
-    pub(super) key: (&'static str, Option<String>),
+    pub(super) key: Key,
+    pub(super) headers: BTreeMap<String, String>,
     pub(super) temperature: Option<f64>,
-    pub(super) context_window: u64,
+    pub(super) max_tokens: Option<u64>,
+    pub(super) context_window: Option<u64>,
+    /// Only silence is timed, never a whole reply.
+    pub(super) patience: Duration,
+}
+
+/// A provider as the environment describes it.
+struct Service {
+    /// Its address, if a variable gives one.
+    url: Option<String>,
+    usual_url: Result<String>,
+    key: Key,
+    model: Option<&'static str>,
+}
+
+fn inherited(env: &Env) -> (Option<&str>, Option<&str>) {
+    (env.first_of(&["SALMONLOOP_BASE_URL", "S8P_BASE_URL"]), env.first_of(&["SALMONLOOP_API_KEY", "S8P_API_KEY"]))
+}
+
+/// Model names go stale within months. This is the only place that has any.
+fn service(name: &str, env: &Env, prefers_inherited: bool) -> Result<Service> {
+    let service = |url: Option<&str>, usual_url: Result<String>, variables: &[&'static str], model| {
+        let variable =
+            variables.iter().find(|it| env.get(it).is_some()).or(variables.first()).copied().unwrap_or_default();
+        Service { url: url.map(str::to_owned), usual_url, key: (variable, env.get(variable).map(str::to_owned)), model }
+    };
+    let at = |url: &str| Ok(url.to_owned());
+    Ok(match name {
+        "ollama" => {
+            let url = env.first_of(&["ZZ_OLLAMA_HOST", "OLLAMA_HOST"]).map(ollama_url).transpose()?;
+            service(url.as_deref(), at("http://127.0.0.1:11434"), &["OLLAMA_API_KEY"], None)
+        }
+        "anthropic" => {
+            let keys = ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"];
+            service(env.get("ANTHROPIC_BASE_URL"), at("https://api.anthropic.com"), &keys, Some("claude-sonnet-5-6"))
+        }
+        "gemini" => {
+            let url = at("https://generativelanguage.googleapis.com/v1beta/openai");
+            service(None, url, &["GEMINI_API_KEY"], Some("gemini-3.8-flash"))
+        }
+        "groq" => service(None, at("https://api.groq.com/openai/v1"), &["GROQ_API_KEY"], Some("openai/gpt-oss-120b")),
+        "cloudflare" => {
+            let keys = ["CLOUDFLARE_API_TOKEN", "CLOUDFLARE_API_KEY"];
+            service(None, cloudflare_url(env), &keys, Some("@cf/zai-org/glm-4.7-flash"))
+        }
+        // A key goes only to the address that was set beside it.
+        _ => {
+            let (url, keys) = if prefers_inherited {
+                (inherited(env).0, &["SALMONLOOP_API_KEY", "S8P_API_KEY"][..])
+            } else {
+                (env.get("OPENAI_BASE_URL"), &["OPENAI_API_KEY"][..])
+            };
+            service(url, at(OPENAI_URL), keys, Some("gpt-6.1-terra"))
+        }
+    })
 }
 
 impl Provider {
     pub fn choose(choice: &Choice, env: &Env, config: &Config) -> Result<Self> {
-        let inherited_url = env.first_of(&["SALMONLOOP_BASE_URL", "S8P_BASE_URL"]);
-        let inherited_key = env.first_of(&["SALMONLOOP_API_KEY", "S8P_API_KEY"]);
-        let is_inherited = inherited_url.or(inherited_key).is_some();
         let asked = choice.provider.as_deref().or(env.get("ZZ_PROVIDER"));
+        let mut chosen = Self::named(asked, choice.model.as_deref().or(env.get("ZZ_MODEL")), env, config)?;
+        let provider = choice
+            .fallback_provider
+            .as_deref()
+            .or(env.get("ZZ_FALLBACK_PROVIDER"))
+            .or(config.fallback_provider.as_deref());
+        let model =
+            choice.fallback_model.as_deref().or(env.get("ZZ_FALLBACK_MODEL")).or(config.fallback_model.as_deref());
+        if provider.or(model).is_some() {
+            chosen.fallback = Some(Box::new(Self::named(provider.or(asked), model, env, config)?));
+        }
+        Ok(chosen)
+    }
+
+    fn named(asked: Option<&str>, model: Option<&str>, env: &Env, config: &Config) -> Result<Self> {
+        let is_inherited = inherited(env) != (None, None);
         let named = asked.or(is_inherited.then_some("openai")).or(config.provider.as_deref());
         let wanted = named.unwrap_or("ollama").trim();
         let Some(name) = PROVIDER_NAMES.into_iter().find(|name| name.eq_ignore_ascii_case(wanted)) else {
             let error = Error::invalid(format!("There is no provider called `{wanted}`."));
             return Err(error.hint(format!("Use one of: {}.", PROVIDER_NAMES.join(", "))));
         };
-        // A model that was set for one provider means nothing to another.
+        // What was set for one provider means nothing to another.
         let inherited_model =
             env.first_of(&["SALMONLOOP_MODEL", "S8P_MODEL"]).filter(|_| asked.is_none() || name == "openai");
-        let configured_for = config.provider.as_deref().map_or(name, str::trim);
-        let configured_model = config.model.as_deref().filter(|_| configured_for.eq_ignore_ascii_case(name));
-        let model = choice.model.as_deref().or(env.get("ZZ_MODEL")).or(inherited_model).or(configured_model);
+        let is_configured =
+            config.provider.as_deref().is_none_or(|provider| provider.trim().eq_ignore_ascii_case(name));
+        let own = Some(config).filter(|_| is_configured);
+        let model = model.or(inherited_model).or(own.and_then(|own| own.model.as_deref()));
 
-        let key = |variable: &'static str| (variable, env.get(variable).map(str::to_owned));
         let has_openai_variables = env.first_of(&["OPENAI_BASE_URL", "OPENAI_API_KEY"]).is_some();
-        // Model names go stale within months. This is the only place that has any.
-        let (base, key, default_model) = match name {
-            "ollama" => (ollama_url(env.first_of(&["ZZ_OLLAMA_HOST", "OLLAMA_HOST"]))?, key("OLLAMA_API_KEY"), None),
-            "gemini" => (
-                "https://generativelanguage.googleapis.com/v1beta/openai".into(),
-                key("GEMINI_API_KEY"),
-                Some("gemini-3.8-flash"),
-            ),
-            "groq" => ("https://api.groq.com/openai/v1".into(), key("GROQ_API_KEY"), Some("openai/gpt-oss-120b")),
-            "cloudflare" => {
-                let variable = if env.get("CLOUDFLARE_API_TOKEN").is_some() {
-                    "CLOUDFLARE_API_TOKEN"
-                } else {
-                    "CLOUDFLARE_API_KEY"
-                };
-                (cloudflare_url(env)?, key(variable), Some("@cf/zai-org/glm-4.7-flash"))
-            }
-            // A key goes only to the address that was set beside it.
-            _ if is_inherited && (asked.is_none() || !has_openai_variables) => (
-                inherited_url.unwrap_or(OPENAI_URL).into(),
-                ("SALMONLOOP_API_KEY", inherited_key.map(str::to_owned)),
-                Some("gpt-6.1-terra"),
-            ),
-            _ => {
-                (env.get("OPENAI_BASE_URL").unwrap_or(OPENAI_URL).into(), key("OPENAI_API_KEY"), Some("gpt-6.1-terra"))
-            }
-        };
-        let base = base.trim_end_matches('/').to_owned();
+        let Service { url, usual_url, mut key, model: default_model } =
+            service(name, env, is_inherited && (asked.is_none() || !has_openai_variables))?;
+        let server = own.filter(|own| url.is_none() || own.base_url.is_none() || own.base_url == url);
+        let url = url.or_else(|| server?.base_url.clone());
+        if let Some(configured) = server.and_then(|own| own.api_key.clone()).filter(|_| key.1.is_none()) {
+            key = (CONFIG_KEY, Some(configured));
+        }
+        let is_self_hosted = name == "ollama" || url.as_ref().is_some_and(|url| Ok(url) != usual_url.as_ref());
+        let base = url.map_or(usual_url, Ok)?.trim().trim_end_matches('/').to_owned();
         if !Url::parse(&base).is_ok_and(|url| matches!(url.scheme(), "http" | "https")) {
             return Err(Error::invalid(format!("`{base}` is not a provider's address."))
-                .hint("Give OPENAI_BASE_URL in full, such as http://localhost:8080/v1."));
+                .hint("Give it in full, such as http://localhost:8080/v1."));
         }
-        let is_self_hosted = name == "ollama" || (name == "openai" && base != OPENAI_URL);
         if key.1.is_none() && !is_self_hosted {
             return Err(Error::invalid(format!("The {name} provider needs a key.")).hint(format!("Set {}.", key.0)));
         }
+        // A local model can take minutes to load and read a prompt.
+        let patience = config.stall_seconds.unwrap_or(if is_self_hosted { 600 } else { 300 });
         Ok(Self {
             name,
             is_named: named.or(model).is_some(),
             model: model.or(default_model).map(str::to_owned),
+            fallback: None,
             base,
             key,
+            headers: server.map(|own| own.headers.clone()).unwrap_or_default(),
             temperature: config.temperature,
-            context_window: config.context_window.unwrap_or(32_768),
+            max_tokens: config.max_tokens,
+            context_window: config.context_window,
+            patience: Duration::from_secs(patience.clamp(1, 86_400)),
         })
+    }
+
+    /// Such as "ollama/gemma4".
+    pub fn label(&self) -> String {
+        self.model.as_ref().map_or_else(|| self.name.to_owned(), |model| format!("{}/{model}", self.name))
+    }
+
+    /// Without a login or a query, either of which may be a secret.
+    pub fn address(&self) -> String {
+        let url =
+            Url::parse(&self.base).map(|url| url.origin().ascii_serialization() + url.path().trim_end_matches('/'));
+        url.unwrap_or_default()
+    }
+
+    /// Where its key comes from, if it has one.
+    pub fn key_source(&self) -> Option<&'static str> {
+        self.key.1.as_ref().map(|_| self.key.0)
+    }
+
+    pub fn secrets(&self) -> impl Iterator<Item = &String> {
+        self.key.1.iter().chain(self.headers.values())
     }
 
     pub(super) fn is_ollama(&self) -> bool {
         self.name == "ollama"
+    }
+
+    /// Rather than a server that imitates it, which may refuse what it does not know.
+    pub(super) fn is_openai_itself(&self) -> bool {
+        self.base == OPENAI_URL
     }
 }
 
@@ -112,8 +202,7 @@ fn cloudflare_url(env: &Env) -> Result<String> {
 }
 
 /// Reads `OLLAMA_HOST` as Ollama does: without a scheme the port defaults to 11434, and with one to the scheme's.
-fn ollama_url(host: Option<&str>) -> Result<String> {
-    let host = host.unwrap_or("127.0.0.1");
+fn ollama_url(host: &str) -> Result<String> {
     let invalid = || {
         Error::invalid(format!("`{host}` is not an address for Ollama.")).hint("Set OLLAMA_HOST like 127.0.0.1:11434.")
     };
@@ -165,7 +254,7 @@ mod tests {
 
     #[test]
     fn the_configured_model_goes_only_to_the_configured_provider() {
-        let config = Config { provider: Some("Ollama".into()), model: Some("small".into()), ..Config::default() };
+        let config = serde_json::from_str(r#"{ "provider": "Ollama", "model": "small" }"#).unwrap();
         assert_eq!(choose(&[], &config).model.as_deref(), Some("small"));
         let groq = choose(&[("ZZ_PROVIDER", "groq"), ("GROQ_API_KEY", "k")], &config);
         assert_eq!(groq.model.as_deref(), Some("openai/gpt-oss-120b"));

@@ -95,9 +95,7 @@ impl Options {
         match (&self.exec, &self.model) {
             (Some(command), _) => text::headline(command, 60),
             (_, Some(ModelSource::Ready(model))) => model.label(),
-            (_, Some(ModelSource::Provider(Provider { name, model, .. }))) => {
-                model.as_ref().map_or_else(|| (*name).to_owned(), |model| format!("{name}/{model}"))
-            }
+            (_, Some(ModelSource::Provider(provider))) => provider.label(),
             (None, None) => String::new(),
         }
     }

@@ -133,7 +133,8 @@ impl Shell {
         let mut child = command.wrap(ProcessSession).spawn().context("start a command")?;
         let (lifeline, stdout) = (child.stdin().take(), child.stdout().take());
 
-        let (mut captured, secrets) = (Captured::default(), crate::secrets::Secrets::new(self.env.secrets()));
+        let (mut captured, secrets) =
+            (Captured::default(), crate::secrets::Secrets::new(self.env.secrets().map(|(_, value)| value)));
         let (mut unsent, mut room) = (Vec::new(), run.on_lines.map_or(0, |_| LIVE_BYTES));
         let tell = |bytes: &[u8]| {
             unsent.extend(bytes.iter().take(room));

@@ -95,7 +95,7 @@ impl Loader {
 
     /// Each provider's list is sent as it comes, so that a slow one holds up no other.
     async fn list_models(&self, name: &'static str) {
-        let choice = Choice { provider: Some(name.to_owned()), model: None };
+        let choice = Choice { provider: Some(name.to_owned()), ..Choice::default() };
         let models = async {
             Provider::choose(&choice, &self.link.at.env, &self.config)?.list_models().await.map_err(|it| it.error)
         };

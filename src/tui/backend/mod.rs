@@ -146,7 +146,7 @@ impl Backend {
     }
 
     fn use_model(&mut self, provider: &str, model: &str) -> Result<()> {
-        let choice = Choice { provider: Some(provider.to_owned()), model: Some(model.to_owned()) };
+        let choice = Choice { provider: Some(provider.to_owned()), model: Some(model.to_owned()), ..Choice::default() };
         self.workers.options.model =
             Some(ModelSource::Provider(Provider::choose(&choice, &self.link.at.env, &self.config)?));
         let settings = [("provider", provider), ("model", model)].map(|(key, value)| (key.to_owned(), json!(value)));

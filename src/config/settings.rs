@@ -1,0 +1,188 @@
+//! What a `config.json` can say, in home or in a repo.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use strum::{Display, EnumString};
+
+use super::Home;
+use super::files::{edit_json, invalid_config, parse_json, read_if_present};
+use super::salmonloop::{self, Nested};
+use crate::error::Result;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, Display, EnumString)]
+#[serde(rename_all = "snake_case", try_from = "String")]
+#[strum(serialize_all = "snake_case", ascii_case_insensitive)]
+pub enum PermissionMode {
+    /// Commands ask, if someone is there.
+    #[default]
+    Interactive,
+    Yolo,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Serialize, Deserialize, Display, EnumString)]
+#[serde(rename_all = "snake_case", try_from = "String")]
+#[strum(serialize_all = "snake_case", ascii_case_insensitive)]
+pub enum LogMode {
+    #[strum(to_string = "quiet", serialize = "minimal")]
+    Quiet,
+    #[default]
+    #[strum(to_string = "normal", serialize = "default")]
+    Normal,
+    #[strum(to_string = "debug", serialize = "all")]
+    Debug,
+}
+
+/// Where something is kept: with the repo, or in the user's home.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, Display, EnumString)]
+#[serde(rename_all = "snake_case", try_from = "String")]
+#[strum(serialize_all = "snake_case", ascii_case_insensitive)]
+pub enum Place {
+    #[default]
+    Repo,
+    User,
+}
+
+macro_rules! read_in_any_case {
+    ($($kind:ty => $choices:literal),*) => {$(
+        impl TryFrom<String> for $kind {
+            type Error = String;
+
+            fn try_from(word: String) -> Result<Self, String> {
+                word.trim().parse().map_err(|_| format!("`{word}` is not {}", $choices))
+            }
+        }
+    )*};
+}
+read_in_any_case!(PermissionMode => "interactive or yolo", LogMode => "quiet, normal or debug", Place => "repo or user");
+
+/// Permission rules, as they were written.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct RuleLists {
+    pub allow: Vec<String>,
+    pub deny: Vec<String>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Config {
+    pub agent: Option<String>,
+    pub repos: Vec<String>,
+    pub lease_ms: Option<u64>,
+    pub theme: Option<String>,
+
+    pub provider: Option<String>,
+    pub model: Option<String>,
+    pub base_url: Option<String>,
+    pub api_key: Option<String>,
+    pub headers: BTreeMap<String, String>,
+    pub fallback_provider: Option<String>,
+    pub fallback_model: Option<String>,
+    pub temperature: Option<f64>,
+    pub max_tokens: Option<u64>,
+    pub context_window: Option<u64>,
+    pub stall_seconds: Option<u64>,
+
+    pub mode: Option<PermissionMode>,
+    pub permissions: RuleLists,
+    pub network: Option<bool>,
+    pub ports: Vec<u16>,
+    pub readable: Vec<String>,
+
+    #[serde(deserialize_with = "salmonloop::command_or_object")]
+    pub verify: Option<String>,
+    pub verify_timeout: Option<f64>,
+    pub lint: Option<String>,
+    pub context_chars: Option<usize>,
+    pub max_changed_files: Option<usize>,
+    pub max_changed_lines: Option<usize>,
+    pub audit_scope: Option<Place>,
+    pub log_mode: Option<LogMode>,
+
+    #[serde(flatten, skip_serializing)]
+    pub(super) unknown: Map<String, Value>,
+}
+
+impl Config {
+    /// The one in home.
+    pub fn load(home: &Home) -> Result<Self> {
+        let (path, name) = (home.config_file(), home.config_file().display().to_string());
+        let config = Self::parse(&name, &read_if_present(&path)?.unwrap_or_default())?;
+        config
+            .unknown
+            .keys()
+            .next()
+            .map_or(Ok(()), |key| Err(invalid_config(&name, &format!("unknown field `{key}`"))))?;
+        Ok(config)
+    }
+
+    pub(super) fn parse(name: &str, text: &str) -> Result<Self> {
+        let mut config: Self = parse_json(name, text)?;
+        parse_json::<Nested>(name, text)?.apply_to(&mut config).map_err(|cause| invalid_config(name, &cause))?;
+        // Other keys that zz does not know may be ignored, but not one that seems meant to forbid something.
+        let seems_to_deny = |(key, value): &(&String, &Value)| {
+            let words = format!("\"{key}\":{value}").to_lowercase();
+            ["\"deny\":", "\"disallowed"].iter().any(|word| words.contains(word))
+        };
+        match config.unknown.iter().find(seems_to_deny) {
+            Some((key, _)) => Err(invalid_config(name, &format!("`{key}` is unknown, and rules go in `permissions`"))),
+            None => Ok(config),
+        }
+    }
+
+    /// Changes some keys of the file in home, and keeps the rest as they are now.
+    pub fn save(home: &Home, settings: Map<String, Value>) -> Result<()> {
+        Self::load(home)?;
+        edit_json(&home.config_file(), |all| all.extend(settings)).map(drop)
+    }
+
+    /// How long a silent worker keeps its claim.
+    pub fn lease(&self) -> Duration {
+        Duration::from_millis(self.lease_ms.unwrap_or(30_000).clamp(100, 86_400_000))
+    }
+
+    /// Removes what could redirect a provider, widen permissions or loosen the sandbox, and with `commands` what
+    /// names a command. Returns the keys that were set.
+    pub(super) fn remove_grants(&mut self, commands: bool) -> Vec<&'static str> {
+        let were_set = [
+            ("provider", self.provider.take().is_some()),
+            ("model", self.model.take().is_some()),
+            ("base_url", self.base_url.take().is_some()),
+            ("api_key", self.api_key.take().is_some()),
+            ("headers", !std::mem::take(&mut self.headers).is_empty()),
+            ("fallback_provider", self.fallback_provider.take().is_some()),
+            ("fallback_model", self.fallback_model.take().is_some()),
+            ("mode", self.mode.take_if(|mode| *mode == PermissionMode::Yolo).is_some()),
+            ("permissions.allow", !std::mem::take(&mut self.permissions.allow).is_empty()),
+            ("network", self.network.take_if(|is_on| *is_on).is_some()),
+            ("ports", !std::mem::take(&mut self.ports).is_empty()),
+            ("readable", !std::mem::take(&mut self.readable).is_empty()),
+            ("verify", self.verify.take_if(|_| commands).is_some()),
+            ("lint", self.lint.take_if(|_| commands).is_some()),
+        ];
+        were_set.into_iter().filter(|(_, was_set)| *was_set).map(|(key, _)| key).collect()
+    }
+
+    /// `self` with what a repo's file says. Lists add up, so no file takes away another's deny.
+    #[must_use]
+    pub fn overlaid(mut self, mut upper: Self) -> Self {
+        // A key or a model that was set for one server means nothing to another.
+        if upper.base_url.is_some() || upper.provider.is_some() && upper.provider != self.provider {
+            (self.model, self.base_url, self.api_key, self.headers) = Default::default();
+        }
+        self.headers.append(&mut upper.headers);
+        self.permissions.allow.append(&mut upper.permissions.allow);
+        self.permissions.deny.append(&mut upper.permissions.deny);
+        self.ports.append(&mut upper.ports);
+        self.readable.append(&mut upper.readable);
+        macro_rules! overlay {
+            ($($key:ident)*) => { Self { $($key: upper.$key.or(self.$key),)* ..self } };
+        }
+        overlay!(provider model base_url api_key fallback_provider fallback_model temperature max_tokens context_window
+            stall_seconds mode network verify verify_timeout lint context_chars max_changed_files max_changed_lines
+            audit_scope log_mode)
+    }
+}
