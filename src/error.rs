@@ -18,6 +18,8 @@ pub enum ErrorKind {
     Conflict,
     /// The caller's claim has ended, so what it sent was refused.
     LostClaim,
+    /// This machine lacks something, so no other request would do better.
+    Unavailable,
     Interrupted,
     Failed,
 }
@@ -66,6 +68,14 @@ impl Error {
     pub fn hint(mut self, hint: impl Into<String>) -> Self {
         self.hint = Some(hint.into());
         self
+    }
+
+    pub fn exit_code(&self) -> u8 {
+        match self.kind {
+            ErrorKind::Usage => 2,
+            ErrorKind::Interrupted => 130,
+            _ => 1,
+        }
     }
 
     /// Message and hint as one text, for a log line or a status bar.

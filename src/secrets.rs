@@ -112,10 +112,14 @@ impl Secrets {
     }
 
     /// For what is recorded or printed for others: masks these, and whatever else looks like a secret.
+    pub fn scrubbed(&self, text: &str) -> String {
+        self.mask(&without_private_keys(&without_tokens(text)))
+    }
+
     pub fn scrub(&self, value: &mut serde_json::Value) {
         use serde_json::Value;
         match value {
-            Value::String(text) => *text = self.mask(&without_private_keys(&without_tokens(text))),
+            Value::String(text) => *text = self.scrubbed(text),
             Value::Array(items) => items.iter_mut().for_each(|item| self.scrub(item)),
             Value::Object(fields) => fields.values_mut().for_each(|field| self.scrub(field)),
             _ => {}

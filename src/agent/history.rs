@@ -1,6 +1,8 @@
 //! The messages of a conversation. They are only appended to, which keeps a provider's cache warm, until they no
 //! longer fit.
 
+use super::Conversation;
+use crate::error::Error;
 use crate::provider::{Message, ToolCall};
 use crate::text;
 
@@ -12,6 +14,11 @@ const SHRUNK_BYTES: [(usize, usize); 4] = [(2000, 16_000), (600, 6000), (200, 20
 #[derive(Default)]
 pub struct History {
     messages: Vec<Message>,
+    /// How many of them are instructions and examples, which are made afresh for each run.
+    opening: usize,
+    pub conversation: Option<Conversation>,
+    /// Why the conversation could not be saved.
+    pub fault: Option<Error>,
 }
 
 impl History {
@@ -23,8 +30,68 @@ impl History {
         self.messages.is_empty()
     }
 
+    /// Puts `opening` in place of the one that it has, if any, and before what earlier runs said.
+    pub fn open(&mut self, opening: Vec<Message>) {
+        let earlier = self.conversation.as_mut().map(|it| std::mem::take(&mut it.earlier)).unwrap_or_default();
+        let old = std::mem::replace(&mut self.opening, opening.len());
+        self.messages.splice(..old, opening.into_iter().chain(earlier));
+    }
+
     pub fn push(&mut self, message: Message) {
+        self.fault = self.conversation.as_ref().and_then(|conversation| conversation.add(&message).err());
         self.messages.push(message);
+    }
+
+    pub fn pop(&mut self) {
+        self.messages.pop();
+    }
+
+    pub fn bytes(&self) -> usize {
+        let size = |message: &Message| match message {
+            Message::System(text) | Message::User(text) | Message::ToolResult { text, .. } => text.len(),
+            Message::Assistant { text, calls, .. } => {
+                text.len() + calls.iter().map(|it| it.arguments.len()).sum::<usize>()
+            }
+        };
+        self.messages.iter().map(size).sum()
+    }
+
+    /// Where the latest turn starts: the last reply, or what the user has said since.
+    fn latest(&self) -> usize {
+        let last_reply = self.messages.iter().rposition(|message| matches!(message, Message::Assistant { .. }));
+        let is_over = matches!(self.messages.last(), Some(Message::User(_)));
+        if is_over { self.messages.len() - 1 } else { last_reply.unwrap_or_default() }
+    }
+
+    /// All before the latest turn as text, if there is enough of it to be worth a summary.
+    pub fn record(&self) -> Option<String> {
+        let older = self.messages.get(self.opening..self.latest()).filter(|older| older.len() > 1)?;
+        let entry = |message: &Message| match message {
+            Message::System(text) | Message::User(text) => format!("User: {}\n", text::abridge(text, 4000)),
+            Message::ToolResult { text, .. } => format!("Result: {}\n", text::abridge(text, 600)),
+            Message::Assistant { text, calls, .. } => {
+                let calls = calls.iter().map(|call| format!(" {} {}", call.name, text::abridge(&call.arguments, 600)));
+                format!("Agent: {text}{}\n", calls.collect::<String>())
+            }
+        };
+        Some(older.iter().map(entry).collect())
+    }
+
+    /// Puts `summary` in place of what `record` covers.
+    pub fn replace_record(&mut self, summary: String) {
+        self.messages.splice(self.opening..self.latest(), [Message::User(summary)]);
+        self.drop_thinking();
+        let kept = &self.messages[self.opening..];
+        self.fault = self.conversation.as_ref().and_then(|conversation| conversation.replace(kept).err());
+    }
+
+    /// It is bound to all that came before it.
+    fn drop_thinking(&mut self) {
+        for message in &mut self.messages {
+            if let Message::Assistant { blocks, .. } = message {
+                blocks.clear();
+            }
+        }
     }
 
     pub fn is_going_in_circles(&self) -> bool {
@@ -39,20 +106,22 @@ impl History {
     }
 
     /// Cuts what came after the task, keeping every message and so every call with its result. False when there is
-    /// nothing left to cut.
-    pub fn shrink(&mut self) -> bool {
+    /// nothing left to cut. Unless `is_desperate`, what is left is still of use.
+    pub fn shrink(&mut self, is_desperate: bool) -> bool {
         let first_reply = self.messages.iter().position(|message| matches!(message, Message::Assistant { .. }));
         let last_reply = self.messages.iter().rposition(|message| matches!(message, Message::Assistant { .. }));
         let (Some(first), Some(last)) = (first_reply, last_reply) else { return false };
-        SHRUNK_BYTES.into_iter().any(|(older, latest)| {
-            let cuts = self
-                .messages
-                .iter_mut()
-                .enumerate()
-                .skip(first)
-                .map(|(at, message)| cut(message, if at < last { older } else { latest }));
-            cuts.filter(|was_cut| *was_cut).count() > 0
-        })
+        let was_cut =
+            SHRUNK_BYTES.into_iter().take(if is_desperate { usize::MAX } else { 2 }).any(|(older, latest)| {
+                let cuts = self
+                    .messages
+                    .iter_mut()
+                    .enumerate()
+                    .skip(first)
+                    .map(|(at, message)| cut(message, if at < last { older } else { latest }));
+                cuts.filter(|was_cut| *was_cut).count() > 0
+            });
+        was_cut.then(|| self.drop_thinking()).is_some()
     }
 }
 
@@ -66,7 +135,7 @@ fn cut(message: &mut Message, limit: usize) -> bool {
         is_long
     };
     let cut_call = |call: &mut ToolCall| {
-        let mut arguments: serde_json::Map<_, _> = serde_json::from_str(&call.arguments).unwrap_or_default();
+        let mut arguments = call.input();
         let strings = arguments
             .values_mut()
             .filter_map(|value| if let serde_json::Value::String(text) = value { Some(text) } else { None });

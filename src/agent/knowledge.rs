@@ -1,47 +1,100 @@
-//! A repo's Ladder, as a model gets it.
+//! A repo's Ladder, wherever it is kept.
 
-use crate::error::Result;
+use crate::config::Home;
+use crate::error::{Context, Error, Result};
 use crate::forge::Client;
 use crate::forge::ops::{LadderRead, LadderSearch};
-use crate::ladder::{describe_hit, describe_rung};
-use crate::protocol::{RungKind, Slug};
-use crate::text;
+use crate::git::Git;
+use crate::ladder::{self, Ladder, Refresh};
+use crate::protocol::{Repo, Rung, RungKind, Slug};
 
-/// About a thousand tokens.
-const OPENING_BYTES: usize = 4000;
-const READ_BYTES: usize = 20_000;
 const HITS: usize = 10;
-const SUMMARY_COLUMNS: usize = 140;
+/// A first Ladder of this many files takes about half a second.
+const FILES_WORTH_A_WAIT: usize = 500;
+const SHADOW_BRANCH: &str = "head";
 
 #[derive(Clone)]
-pub struct Knowledge {
-    pub client: Client,
-    pub repo: Slug,
+pub enum Knowledge {
+    Linked {
+        client: Client,
+        repo: Slug,
+    },
+    /// Of an unlinked clone's `HEAD`, in a repository in zz's cache.
+    Cached {
+        home: Home,
+        shadow: Box<Repo>,
+    },
+    /// Before the first commit.
+    Absent,
+}
+
+fn with_ladder<T: Send + 'static>(
+    home: &Home,
+    shadow: &Repo,
+    read: impl FnOnce(Ladder<'_>) -> Result<T> + Send + 'static,
+) -> impl FnOnce() -> Result<T> + Send + 'static {
+    let (home, shadow) = (home.clone(), shadow.clone());
+    move || read(Ladder::open(&home, shadow, Refresh::Changes, Box::new(|_, _| Vec::new()))?)
+}
+
+async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.context("read the Ladder")?
 }
 
 impl Knowledge {
-    async fn hits(&self, query: &str, kinds: &[RungKind]) -> Result<Vec<String>> {
-        let request =
-            LadderSearch { repos: vec![self.repo.clone()], query: query.to_owned(), kinds: kinds.into(), limit: HITS };
-        Ok(self.client.call(request).await?.iter().map(|hit| describe_hit(&hit.rung, SUMMARY_COLUMNS)).collect())
+    /// `unlinked` stands for the clone `git`.
+    pub fn of_unlinked(home: &Home, git: &Git, unlinked: &Repo) -> Result<Self> {
+        let Some(head) = git.head() else { return Ok(Self::Absent) };
+        let mut shadow = Repo { git_dir: home.of_clone("cache/ladders", git.top()?)?, path: None, ..unlinked.clone() };
+        SHADOW_BRANCH.clone_into(&mut shadow.settings.branch);
+        git.shadow(&shadow.git_dir, SHADOW_BRANCH, &head)?;
+        Ok(Self::Cached { home: home.clone(), shadow: Box::new(shadow) })
     }
 
-    /// The rungs that `task` is most likely to need, within a budget. Threads, which strangers wrote, are not among them.
-    pub async fn for_task(&self, task: &str) -> Result<Option<String>> {
-        let mut room = OPENING_BYTES;
-        let hits = self.hits(task, &[RungKind::Repo, RungKind::Directory, RungKind::File]).await?.into_iter();
-        let shown: String = hits.filter(|hit| room.checked_sub(hit.len()).map(|left| room = left).is_some()).collect();
-        Ok((!shown.is_empty())
-            .then(|| format!("Places that may matter, from the repository's index:\n{}", shown.trim_end())))
+    /// If the Ladder of a large clone has yet to be built, starts on that behind everything else, and returns true.
+    pub fn builds_in_background(&self, git: &Git) -> bool {
+        let Self::Cached { home, shadow } = self else { return false };
+        let is_slow = !Ladder::is_built(home, shadow) && git.tracked_count().is_ok_and(|it| it > FILES_WORTH_A_WAIT);
+        if is_slow {
+            let build = with_ladder(home, shadow, |_| Ok(()));
+            std::thread::spawn(move || {
+                // Only there is a priority the thread's own.
+                let _ = cfg!(target_os = "linux").then(|| rustix::process::setpriority_process(None, 19));
+                build()
+            });
+        }
+        is_slow
     }
 
-    pub(super) async fn search(&self, query: &str) -> Result<Vec<String>> {
-        self.hits(query, &[]).await
+    async fn hits(&self, query: String, kinds: Vec<RungKind>) -> Result<Vec<Rung>> {
+        let hits = match self {
+            Self::Linked { client, repo } => {
+                client.call(LadderSearch { repos: vec![repo.clone()], query, kinds, limit: HITS }).await?
+            }
+            Self::Cached { home, shadow } => {
+                off_thread(with_ladder(home, shadow, move |it| ladder::search(&[it], &query, &kinds, HITS))).await?
+            }
+            Self::Absent => Vec::new(),
+        };
+        Ok(hits.into_iter().map(|hit| hit.rung).collect())
     }
 
-    pub(super) async fn read(&self, path: &str) -> Result<String> {
-        let rung =
-            self.client.call(LadderRead { repo: self.repo.clone(), path: path.to_owned(), commit: None }).await?;
-        Ok(text::abridge(&describe_rung(&rung), READ_BYTES).into_owned())
+    /// The rungs that `task` is most likely to need. Threads, which strangers wrote, are not among them.
+    pub async fn for_task(self, task: String) -> Result<Vec<Rung>> {
+        self.hits(task, vec![RungKind::Repo, RungKind::Directory, RungKind::File]).await
+    }
+
+    pub(super) async fn search(&self, query: String) -> Result<Vec<Rung>> {
+        self.hits(query, Vec::new()).await
+    }
+
+    pub(super) async fn read(&self, path: String) -> Result<Rung> {
+        match self {
+            Self::Linked { client, repo } => client.call(LadderRead { repo: repo.clone(), path, commit: None }).await,
+            Self::Cached { home, shadow } => {
+                off_thread(with_ladder(home, shadow, move |it| it.read(&path, None))).await
+            }
+            Self::Absent => Err(Error::not_found("There is no index before the first commit.")),
+        }
     }
 }

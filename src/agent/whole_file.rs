@@ -2,9 +2,12 @@
 
 use std::collections::HashSet;
 
+use serde_json::json;
+
 use super::Emit;
-use super::tools::{Judgement, Toolbox, report};
-use crate::provider::Message;
+use super::tools::{Judgement, Toolbox};
+use crate::protocol::short_id;
+use crate::provider::{Message, ToolCall};
 use crate::text;
 
 const MAX_SHOWN_BYTES: usize = 64 << 10;
@@ -24,7 +27,7 @@ pub struct WholeFile {
     shown: HashSet<String>,
 }
 
-fn block(path: &str, content: &str) -> String {
+pub fn block(path: &str, content: &str) -> String {
     let longest_run = content.split(|c| c != '`').map(str::len).max().unwrap_or(0);
     let fence = "`".repeat((longest_run + 1).max(3));
     format!(
@@ -96,37 +99,47 @@ impl WholeFile {
 
     fn show(&mut self, toolbox: &Toolbox, path: &str) -> String {
         match toolbox.text_of(path) {
-            Some(content) if content.len() <= MAX_SHOWN_BYTES => {
+            Ok(content) if content.len() <= MAX_SHOWN_BYTES => {
                 self.shown.insert(path.to_owned());
                 block(path, &content)
             }
-            Some(_) => format!("{path} is too long to show or to rewrite."),
-            None => format!("{path} is not a text file in this repository."),
+            Ok(_) => format!("{path} is too long to show or to rewrite."),
+            Err(reason) => reason,
         }
     }
 
     /// Carries out `actions`. Returns what the model has to hear before it is finished, if anything.
-    pub fn apply(&mut self, toolbox: &Toolbox, actions: Vec<Action>, emit: Emit<'_>) -> Option<String> {
+    pub async fn apply(&mut self, toolbox: &Toolbox, actions: Vec<Action>, emit: Emit<'_>) -> Option<String> {
         let mut answers = Vec::new();
+        let call = async |name: &str, arguments: serde_json::Value| {
+            toolbox
+                .call(
+                    &ToolCall { id: short_id(), name: name.into(), arguments: arguments.to_string(), opaque: None },
+                    emit,
+                )
+                .await
+        };
         for action in actions {
             let done = match action {
                 Action::Read(path) => {
                     answers.push(self.show(toolbox, &path));
                     continue;
                 }
-                Action::Write { path, .. } if toolbox.exists(&path) && !self.shown.contains(&path) => {
+                Action::Write { path, .. }
+                    if toolbox.exists(&path) && !self.shown.contains(&path) && !toolbox.is_hidden(&path) =>
+                {
                     let current = self.show(toolbox, &path);
                     answers.push(format!("{current}\nThat file already exists, as above, so it was not written. Write it again, keeping what should stay."));
                     continue;
                 }
                 Action::Write { path, content } => {
-                    let done = report("write", &path, toolbox.write(&path, &content), emit);
+                    let done = call("write", json!({ "path": path, "content": content })).await;
                     self.shown.insert(path);
                     done
                 }
-                Action::Delete(path) => report("rm", &path, toolbox.delete(&path), emit),
+                Action::Delete(path) => call("delete", json!({ "path": path })).await,
             };
-            answers.extend((!done.ok).then_some(done.for_model));
+            answers.extend(done.was_refused.then_some(done.for_model));
         }
         (!answers.is_empty()).then(|| answers.join("\n\n"))
     }

@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Global;
 use super::output::{Output, remark};
+use crate::agent::Leeway;
 use crate::config::{AUTONOMOUS, Config, Env, Home};
 use crate::error::{Context as _, Error, Result};
 use crate::forge::ops::{RepoGet, RepoList, RepoServe};
@@ -58,23 +59,31 @@ impl Context {
         Ok(Client::new(Arc::new(LocalForge::open(home)?), caller))
     }
 
+    pub fn no_sandbox(&self) -> bool {
+        self.global.no_sandbox
+    }
+
     pub fn surroundings(&self) -> Result<Surroundings> {
-        Ok(Surroundings {
-            client: self.client()?.clone(),
-            home: self.home.clone(),
-            env: self.env.clone(),
-            lease: self.config.lease(),
-        })
+        Ok(self.surroundings_of(self.client()?.clone(), self.home.clone()))
     }
 
     /// The same user and settings, with a queue of its own in `home`.
     pub fn surroundings_in(&self, home: Home) -> Result<Surroundings> {
-        Ok(Surroundings { client: self.client_in(&home)?, home, env: self.env.clone(), lease: self.config.lease() })
+        Ok(self.surroundings_of(self.client_in(&home)?, home))
+    }
+
+    fn surroundings_of(&self, client: Client, home: Home) -> Surroundings {
+        let (config, leeway) = (self.config.clone(), Leeway { no_sandbox: self.no_sandbox(), ..Leeway::default() });
+        Surroundings { client, home, env: self.env.clone(), lease: config.lease(), config, leeway }
     }
 
     /// The repo that the current folder is, or is a clone of.
     pub async fn repo_here(&self) -> Result<Option<Repo>> {
-        let Some(git_dir) = git::git_dir_of(&self.cwd) else { return Ok(None) };
+        self.repo_at(&self.cwd).await
+    }
+
+    pub async fn repo_at(&self, folder: &Path) -> Result<Option<Repo>> {
+        let Some(git_dir) = git::git_dir_of(folder) else { return Ok(None) };
         let repos = self.client()?.call(RepoList::default()).await?;
         let at =
             |place: &PathBuf| repos.iter().find(|repo| repo.git_dir == *place || repo.path.as_ref() == Some(place));

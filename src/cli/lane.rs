@@ -75,8 +75,8 @@ pub async fn run(context: &Context, command: LaneCommand) -> Result<()> {
         LaneCommand::Log { repo, lane, format, out } => {
             let entries =
                 client.call(LaneLog { repo: context.repo(repo).await?.slug, lane: lane.map(Into::into) }).await?;
-            let log =
-                Output::new(context.out.json || format == Format::Json).render(&entries, |entries| history(entries))?;
+            let log = Output::new(context.out.json || format == Format::Json, None)
+                .render(&entries, |entries| history(entries))?;
             context.out.document(&log, out.as_deref())
         }
     }

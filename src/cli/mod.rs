@@ -1,6 +1,8 @@
 //! Arguments in, text out. A file per command group, with no rules of its own.
 
+mod arguments;
 mod ask;
+mod clone;
 mod context;
 mod demo;
 mod ladder;
@@ -8,9 +10,12 @@ mod lane;
 mod models;
 mod output;
 mod progress;
+mod prompt;
 mod repo;
 mod review;
+mod run;
 mod settings;
+mod snap;
 mod top;
 mod work;
 
@@ -19,7 +24,8 @@ use std::rc::Rc;
 
 use clap::{Args, CommandFactory, Parser, Subcommand};
 
-use crate::error::{Context as _, Error, ErrorKind, Result};
+use crate::bridge::headless;
+use crate::error::{Context as _, Error, Result};
 use context::Context;
 use output::Output;
 
@@ -51,6 +57,9 @@ struct Global {
     /// Use the queue on this machine (the default)
     #[arg(long, global = true)]
     local: bool,
+    /// Run verify, prepare and a model's commands with all your own rights
+    #[arg(long, global = true)]
+    no_sandbox: bool,
 }
 
 #[derive(Subcommand)]
@@ -58,6 +67,18 @@ struct Global {
 enum Command {
     /// Watch agents work on a throw-away sample repo
     Demo(demo::DemoArgs),
+    /// Have the agent do one task in your clone, verify it, and roll it back if it fails
+    Run(Box<run::RunArgs>),
+    /// Print the prompt that `zz run` would send
+    Context(prompt::ContextArgs),
+    /// Save, compare and restore the state of your files and index
+    #[command(visible_alias = "snapshot")]
+    Snap(snap::SnapArgs),
+    /// Restore a snapshot, after saving what is there. HEAD stays
+    #[command(visible_alias = "restore")]
+    Checkout(snap::CheckoutArgs),
+    /// Accept the settings in this repo's config files
+    Allow(clone::CloneArgs),
     /// Link or create repos, post tasks, and submit your own work
     #[command(subcommand)]
     Repo(repo::RepoCommand),
@@ -81,11 +102,21 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    let cli = Cli::try_parse().unwrap_or_else(|wrong| {
-        if wrong.use_stderr() && std::env::args_os().any(|arg| arg == "--json") {
+    let words: Vec<_> = std::env::args_os().collect();
+    #[cfg(target_os = "linux")]
+    if words.get(1).is_some_and(|word| word == crate::workspace::sandbox::HELPER) {
+        return crate::workspace::sandbox::enter(words.into_iter().skip(2));
+    }
+    let words =
+        arguments::normalised(words, || Global::augment_args(run::RunArgs::augment_args(clap::Command::new("run"))));
+    let protocol =
+        || arguments::headless_format(&words).and_then(|(format, profile)| headless::protocol(format, profile));
+    let cli = Cli::try_parse_from(&words).unwrap_or_else(|wrong| {
+        if wrong.use_stderr() {
             let message = wrong.to_string();
             let cause = message.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
-            Output::new(true).result_of_failure(&Error::usage(cause).hint("See `--help`."));
+            let out = Output::new(words.iter().any(|word| word == "--json"), protocol());
+            out.result_of_failure(&Error::usage(cause).hint("See `--help`."));
         }
         wrong.exit()
     });
@@ -93,14 +124,10 @@ pub fn main() -> ExitCode {
         output::remark(&Cli::command().render_help().to_string());
         return ExitCode::from(2);
     }
-    let out = Rc::new(Output::new(cli.global.json));
+    let out = Rc::new(Output::new(cli.global.json, protocol()));
     let Err(error) = run(cli, out.clone()) else { return ExitCode::SUCCESS };
     out.failure(&error);
-    ExitCode::from(match error.kind {
-        ErrorKind::Usage => 2,
-        ErrorKind::Interrupted => 130,
-        _ => 1,
-    })
+    ExitCode::from(error.exit_code())
 }
 
 /// The screen is drawn on the main thread. The others, and the builds that they start, give way to it on a busy machine.
@@ -126,6 +153,11 @@ fn run(cli: Cli, out: Rc<Output>) -> Result<()> {
     let result = runtime.block_on(async {
         match command {
             Command::Demo(args) => demo::run(&context, args).await,
+            Command::Run(args) => run::run(&context, *args).await,
+            Command::Context(args) => prompt::run(&context, args).await,
+            Command::Snap(args) => snap::run(&context, args),
+            Command::Checkout(args) => snap::run(&context, args.into()),
+            Command::Allow(args) => clone::allow(&context, args).await,
             Command::Repo(command) => repo::run(&context, command).await,
             Command::Work(args) => work::run(&context, args).await,
             Command::Review(args) => review::run(&context, args).await,

@@ -7,23 +7,34 @@ use std::path::Path;
 use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
+use crate::bridge::headless::Protocol;
 use crate::error::{Context, Error, Result};
-use crate::protocol::{Entry, Timestamp};
+use crate::protocol::{Entry, Level, Timestamp};
 use crate::text;
 
 pub struct Output {
     pub json: bool,
     has_result: Cell<bool>,
+    /// For a headless `zz run`, until it has begun.
+    protocol: Cell<Option<Box<dyn Protocol>>>,
 }
 
 impl Output {
-    pub fn new(json: bool) -> Self {
-        Self { json, has_result: Cell::new(false) }
+    pub fn new(json: bool, protocol: Option<Box<dyn Protocol>>) -> Self {
+        Self { json, has_result: Cell::new(false), protocol: Cell::new(protocol) }
+    }
+
+    /// Whoever takes it prints the result.
+    pub fn take_protocol(&self) -> Option<Box<dyn Protocol>> {
+        self.has_result.set(true);
+        self.protocol.take()
     }
 
     /// A script that asked for JSON gets one value, also when the command failed before it had any.
     pub fn result_of_failure(&self, error: &Error) {
-        if !self.has_result.get() {
+        if let Some(protocol) = self.protocol.take() {
+            super::run::print_refusal(protocol, &std::env::current_dir().unwrap_or_default(), error.clone().into());
+        } else if !self.has_result.get() {
             let _ = self.result(&serde_json::json!({ "error": error }), |_| String::new());
         }
     }
@@ -31,13 +42,21 @@ impl Output {
     pub fn failure(&self, error: &Error) {
         self.result_of_failure(error);
         remark(&format!("error: {}", error.message));
-        error.hint.iter().for_each(|hint| remark(&format!("hint: {hint}")));
+        error.hint.iter().flat_map(|hint| hint.lines()).for_each(|hint| remark(&format!("hint: {hint}")));
     }
 
     /// Prints `value` as JSON, or else as the `text` made from it.
     pub fn result<T: Serialize>(&self, value: &T, text: impl FnOnce(&T) -> String) -> Result<()> {
         self.has_result.set(true);
-        write_stdout(&self.render(value, text)?)
+        write_stdout(self.render(value, text)?)
+    }
+
+    /// Prints `value` as JSON, or else `bytes` and `ending`: exactly, unless that is to a terminal.
+    pub fn verbatim(&self, value: &impl Serialize, bytes: &[u8], ending: &str) -> Result<()> {
+        if self.json || io::stdout().is_terminal() {
+            return self.result(value, |_| String::from_utf8_lossy(bytes).into_owned());
+        }
+        write_stdout(bytes).and_then(|()| write_stdout(ending))
     }
 
     pub fn render<T: Serialize>(&self, value: &T, text: impl FnOnce(&T) -> String) -> Result<String> {
@@ -60,7 +79,7 @@ impl Output {
 
     /// Running commentary, which makes way for JSON.
     pub fn progress(&self, text: &str) {
-        if self.json { remark(text) } else { drop(write_stdout(&as_lines(text))) }
+        if self.json { remark(text) } else { drop(write_stdout(as_lines(text))) }
     }
 }
 
@@ -69,11 +88,28 @@ fn as_lines(text: &str) -> String {
     if text.is_empty() { String::new() } else { format!("{text}\n") }
 }
 
-fn write_stdout(text: &str) -> Result<()> {
+fn write_stdout(bytes: impl AsRef<[u8]>) -> Result<()> {
     let mut stdout = io::stdout().lock();
-    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+    match stdout.write_all(bytes.as_ref()).and_then(|()| stdout.flush()) {
         Err(closed) if closed.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         written => written.context("write the output"),
+    }
+}
+
+pub fn print_json_line(line: &serde_json::Value) {
+    let _ = write_stdout(format!("{}\n", text::json_safe(&line.to_string(), |_| false)));
+}
+
+/// A piece of a text that is arriving.
+pub fn print_text(text: &str) {
+    let _ = write_stdout(text::printable(text).as_bytes());
+}
+
+pub fn mark(level: Level) -> char {
+    match level {
+        Level::Info => ' ',
+        Level::Success => '✓',
+        Level::Warning | Level::Error => '!',
     }
 }
 

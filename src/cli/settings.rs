@@ -28,6 +28,15 @@ pub struct SettingsArgs {
     /// Whether the repo's commit hooks run on each change [default: true]
     #[arg(long, value_name = "BOOL")]
     hooks: Option<bool>,
+    /// Whether verify and a model's commands have the network [default: false]
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, default_missing_value = "true")]
+    network: Option<bool>,
+    /// Ports on this machine that they may reach without it, such as a test database's ("" for none)
+    #[arg(long, value_name = "LIST", value_parser = ports)]
+    ports: Option<Box<[u16]>>,
+    /// Paths in your home that they may read ("" for none)
+    #[arg(long, value_name = "PATHS", value_delimiter = ',')]
+    readable: Option<Vec<String>>,
     /// What the repo is, for `zz repo list`
     #[arg(long, value_name = "TEXT")]
     description: Option<String>,
@@ -43,10 +52,28 @@ fn seconds(text: &str) -> Result<u64, String> {
     text.parse().ok().or_else(with_unit).ok_or_else(|| "use seconds, or a time such as 90s, 10m or 1h".to_owned())
 }
 
+fn ports(list: &str) -> Result<Box<[u16]>, String> {
+    let numbers = list.split(',').map(str::trim).filter(|port| !port.is_empty());
+    numbers.map(|port| port.parse().map_err(|_| "use numbers up to 65535, such as 5432,6379".to_owned())).collect()
+}
+
 impl From<SettingsArgs> for SettingsPatch {
     fn from(args: SettingsArgs) -> Self {
-        let SettingsArgs { verify, verify_timeout, prepare, review, branch, copy, hooks, description } = args;
-        Self { description, branch, review, verify, verify_timeout, prepare, copy, hooks }
+        let SettingsArgs {
+            verify,
+            verify_timeout,
+            prepare,
+            review,
+            branch,
+            copy,
+            hooks,
+            network,
+            ports,
+            readable,
+            description,
+        } = args;
+        let ports = ports.map(Vec::from);
+        Self { description, branch, review, verify, verify_timeout, prepare, copy, hooks, network, ports, readable }
     }
 }
 
@@ -71,6 +98,9 @@ pub fn describe(heading: &str, repo: &Repo) -> String {
         ("  review", format!("{}  ({})", settings.review, settings.review.meaning())),
         ("  copy", joined(&settings.copy)),
         ("  hooks", if settings.hooks { String::new() } else { "skipped".into() }),
+        ("  network", if settings.network { "open to verify and to a model's commands".into() } else { String::new() }),
+        ("  ports", joined(&settings.ports)),
+        ("  readable", joined(&settings.readable)),
     ]);
     format!("{heading}{}\n{shown}", repo.slug)
 }

@@ -7,20 +7,23 @@ use serde::Serialize;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
+use super::clone::LeewayArgs;
 use super::context::{Context, Watch, stop_on_signal};
 use super::models::ModelArgs;
-use super::output::{Output, has_terminal, local_time, remark};
+use super::output::{Output, has_terminal, local_time, mark, remark};
 use super::repo::warn_of_uncommitted;
 use super::settings::one_of;
 use super::top;
+use crate::agent::MAX_TURNS;
 use crate::error::{Error, Result};
 use crate::forge::Client;
 use crate::forge::ops::AskList;
 use crate::git::Git;
-use crate::protocol::{Ask, AskId, AskKind, AskStatus, Level, Repo, Scope};
+use crate::protocol::{Ask, AskId, AskKind, AskStatus, Repo, Scope};
 use crate::text;
 use crate::tui::{App, Tab};
-use crate::work::{self, MAX_JOBS, MAX_TURNS, ModelSource, Options, Surroundings, Update};
+use crate::work::{self, MAX_JOBS, ModelSource, Options, Surroundings, Update};
+use crate::workspace::Sandbox;
 
 pub const TABS: [Tab; 5] = [Tab::Activity, Tab::Lanes, Tab::Ladder, Tab::Protocol, Tab::Review];
 
@@ -51,6 +54,8 @@ pub struct WorkArgs {
     /// Exit when there is nothing left to take: with 1 if an Ask got stuck. Implies --stdio
     #[arg(long)]
     until_idle: bool,
+    #[command(flatten)]
+    leeway: LeewayArgs,
 }
 
 pub async fn run(context: &Context, args: WorkArgs) -> Result<()> {
@@ -65,6 +70,14 @@ pub async fn run(context: &Context, args: WorkArgs) -> Result<()> {
             None
         }
     };
+    let at = Surroundings { leeway: args.leeway.leeway(context), ..context.surroundings()? };
+    for repo in &repos {
+        at.settings_of(repo)?.2.iter().for_each(|warning| remark(&format!("warning: {warning}")));
+    }
+    let runs_code = args.scope != Scope::Coordinator || repos.iter().any(|repo| repo.settings.verify.is_some());
+    if runs_code && !at.leeway.no_sandbox {
+        Sandbox::check_one_can_be_had().await?;
+    }
     let clones = repos.iter().filter_map(|repo| Git::open(repo.path.as_ref()?).ok());
     warn_of_uncommitted(clones.map(|clone| clone.uncommitted_files()).sum());
     let options = Options {
@@ -79,10 +92,10 @@ pub async fn run(context: &Context, args: WorkArgs) -> Result<()> {
         steering: None,
     };
     if args.stdio || args.until_idle || context.out.json || !has_terminal() {
-        return run_with_log(context.surroundings()?, options, &context.out).await;
+        return run_with_log(at, options, &context.out).await;
     }
     let app = top::app(context, &TABS, &options.repos);
-    top::open(context.surroundings()?, App { worker: options, ..app }).await
+    top::open(at, App { worker: options, ..app }).await
 }
 
 /// What is left for a person when a worker exits.
@@ -168,11 +181,7 @@ async fn log_of(at: Surroundings, options: Options, stop: &CancellationToken, pr
     while let Some(update) = heard.recv().await {
         let Update::Event { lane, at, event, .. } = update else { continue };
         let Some((level, text)) = event.log_line() else { continue };
-        let mark = match level {
-            Level::Info => ' ',
-            Level::Success => '✓',
-            Level::Warning | Level::Error => '!',
-        };
+        let mark = mark(level);
         print(&format!(
             "{} {} {mark} {}",
             local_time(at, "%H:%M:%S"),

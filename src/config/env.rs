@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::Path;
 
-use crate::secrets::{is_secret_name, looks_random};
+use crate::secrets::{Secrets, is_secret_name, looks_random};
 
 /// Set for every program that a loop starts, so that a `zz` run from there is not taken for a person.
 pub const AUTONOMOUS: &str = "ZZ_AUTONOMOUS";
@@ -45,6 +45,11 @@ impl Env {
         let variables = self.0.iter().filter_map(|(name, value)| Some((name.to_str()?, value.to_str()?.trim())));
         variables
             .filter(|(name, value)| SECRET_VARIABLES.contains(name) || (is_secret_name(name) && looks_random(value)))
+    }
+
+    /// Those values, and `others`.
+    pub fn all_secrets<'a>(&'a self, others: impl IntoIterator<Item = &'a String>) -> Secrets {
+        Secrets::new(self.secrets().map(|(_, value)| value).chain(others.into_iter().map(String::as_str)))
     }
 
     pub fn home(&self) -> Option<&Path> {

@@ -9,6 +9,7 @@ use super::files::{MAX_CONFIG_BYTES, edit_json, parse_json, read_if_present};
 use super::salmonloop::Allowlist;
 use super::{Config, Env, Home, Place, digest, read_file, write_file};
 use crate::error::{Context, Error, Result};
+use crate::secrets::Secrets;
 
 pub const OWN_FOLDER: &str = ".zz";
 pub const CONFIG_PATH: &str = ".zz/config.json";
@@ -31,7 +32,7 @@ pub fn own_folder(root: &Path) -> Result<PathBuf> {
 
 pub struct Layer {
     pub path: PathBuf,
-    pub text: String,
+    text: String,
     config: Config,
     is_the_users: bool,
 }
@@ -59,6 +60,11 @@ pub fn repo_layers(env: &Env, root: Option<&Path>, named: Option<&Path>, use_fil
 impl Layer {
     pub fn parse(path: PathBuf, text: String) -> Result<Self> {
         Ok(Self { config: Config::parse(&path.display().to_string(), &text)?, path, text, is_the_users: false })
+    }
+
+    /// Its text, to be shown to the user.
+    pub fn redacted(&self) -> String {
+        Secrets::new(self.config.api_key.iter().chain(self.config.headers.values())).scrubbed(self.text.trim_end())
     }
 
     fn receipt(&self, home: &Home) -> Result<PathBuf> {

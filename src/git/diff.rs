@@ -10,7 +10,7 @@ use gix::object::tree::diff::ChangeDetached;
 use gix::objs::tree::{EntryKind, EntryMode};
 use similar::{ChangeTag, TextDiff};
 
-use super::{Git, Version};
+use super::{Git, GitCommand, Version, Working};
 use crate::error::{Context, Result};
 use crate::protocol::{FileDiff, FileStatus};
 use crate::text;
@@ -25,7 +25,7 @@ pub enum Extent {
     Whole,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Change {
     pub path: BString,
     pub renamed_from: Option<BString>,
@@ -117,6 +117,15 @@ impl Git {
 
     pub fn diff(&self, old: ObjectId, new: ObjectId, extent: Extent) -> Result<Vec<FileDiff>> {
         self.changes_with_renames(old, new)?.iter().map(|change| self.file_diff(change, extent)).collect()
+    }
+
+    /// `changes` as `git apply` reads them.
+    pub fn patch(&self, changes: &[Change]) -> Result<Vec<u8>> {
+        let nothing = Working { head: None, files: self.empty_tree(), side: self.empty_tree() };
+        let before: Vec<_> = changes.iter().map(|change| Change { new: change.old, ..change.clone() }).collect();
+        let [old, new] = [&before, changes].map(|files| self.with_changes(&nothing, files));
+        let command = GitCommand::new(self.repo.git_dir(), ["--git-dir=.", "diff-tree", "--patch", "--binary"]);
+        command.arg(old?.files.to_string()).arg(new?.files.to_string()).run()
     }
 
     pub fn file_diff(&self, change: &Change, extent: Extent) -> Result<FileDiff> {

@@ -2,12 +2,14 @@
 
 use bstr::ByteSlice;
 use gix::ObjectId;
-use gix::merge::blob::builtin_driver::text::Labels;
+use gix::merge::blob::Resolution;
+use gix::merge::blob::builtin_driver::{text as merge_lines, text::Labels};
 use gix::merge::tree::TreatAsUnresolved;
 
-use super::Git;
+use super::{Git, Version};
 use crate::error::{Context, Result};
 use crate::protocol::CommitId;
+use crate::text;
 
 // Labels of our own tell zz's markers from a file that is about merge conflicts.
 const LANDED: &str = "zz:landed";
@@ -46,6 +48,31 @@ impl Git {
         conflicts.sort();
         conflicts.dedup();
         Ok(Merged { tree: outcome.tree.write().context(doing)?.detach(), conflicts })
+    }
+
+    /// One file, as bytes: `onto` with the difference between `base` and `head` applied. Nothing, for a conflict.
+    pub fn merge_file(
+        &self,
+        base: Option<Version>,
+        onto: Option<Version>,
+        head: Option<Version>,
+    ) -> Result<Option<Option<Version>>> {
+        if onto == base || onto == head {
+            return Ok(Some(head));
+        }
+        let text_of = |version: Option<Version>| {
+            let content = self.content(Some(version.filter(Version::is_plain_file)?)).ok()??;
+            Some((version?.kind, content)).filter(|(_, content)| !text::is_binary(content))
+        };
+        let [Some(base), Some(onto), Some(head)] = [base, onto, head].map(text_of) else { return Ok(None) };
+        let (mut merged, input, options) = (Vec::new(), &mut Default::default(), Default::default());
+        if merge_lines(&mut merged, input, Labels::default(), &onto.1, &base.1, &head.1, options)
+            == Resolution::Conflict
+        {
+            return Ok(None);
+        }
+        let id = self.repo.write_blob(merged).context("store a file")?.detach();
+        Ok(Some(Some(Version { kind: if base.0 == head.0 { onto.0 } else { head.0 }, id })))
     }
 
     /// The files that `new` changes and leaves with zz's conflict markers.

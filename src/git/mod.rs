@@ -9,9 +9,11 @@ mod notes;
 mod program;
 mod remote;
 mod seed;
+mod shadow;
 mod staged;
 mod tree;
 mod user_checkout;
+mod working;
 
 use std::path::{Path, PathBuf};
 
@@ -29,6 +31,7 @@ pub use remote::Remote;
 pub use staged::Staged;
 pub use tree::{EntryKind, Version};
 pub use user_checkout::Obstacle;
+pub use working::Working;
 
 use crate::error::{Context, Error, Result};
 use crate::protocol::{AgentId, CommitId};
@@ -64,6 +67,15 @@ pub fn git_dir_of(dir: &Path) -> Option<PathBuf> {
 pub fn configured_email(dir: &Path) -> Option<String> {
     let config = gix::config(git_dir_of(dir).as_deref(), &gix::open::Options::default()).ok()?;
     Some(config.string("user.email")?.to_string()).filter(|email| !email.trim().is_empty())
+}
+
+/// The settings at `keys` that the user has for every repository, as a config file.
+pub fn global_settings(keys: &[&str]) -> String {
+    let (all, mut file) = (gix::config(None, &gix::open::Options::default()).ok(), gix::config::File::default());
+    for (key, value) in keys.iter().filter_map(|key| Some((*key, all.as_ref()?.string(*key)?))) {
+        let _ = file.set_raw_value(key, value.as_bstr());
+    }
+    file.to_string()
 }
 
 impl Git {
@@ -160,8 +172,15 @@ impl Git {
         let _ = std::fs::remove_file(self.repo.common_dir().join(format!("{name}.lock")));
     }
 
-    pub fn delete_ref(&self, name: &str) -> Result<()> {
-        GitCommand::new(self.repo.common_dir(), ["--git-dir=.", "update-ref", "-d", name]).run().map(drop)
+    pub fn delete_refs<'a>(&self, names: impl IntoIterator<Item = &'a str>) -> Result<()> {
+        let orders: Vec<_> = names.into_iter().map(|name| format!("delete {name}\0")).collect();
+        let command = || GitCommand::new(self.repo.common_dir(), ["--git-dir=.", "update-ref", "-z", "--stdin"]);
+        if orders.is_empty() { Ok(()) } else { command().paths(orders).run().map(drop) }
+    }
+
+    pub fn ref_names(&self, prefix: &str) -> Result<Vec<String>> {
+        let all = self.repo.references().context("list refs")?;
+        Ok(all.prefixed(prefix).context("list refs")?.flatten().map(|it| it.name().as_bstr().to_string()).collect())
     }
 
     /// The name and address that `agent`'s commits carry.
@@ -172,17 +191,17 @@ impl Git {
         Person { name: name.replace(['<', '>', '\n'], ""), email: agent.person().to_owned() }
     }
 
-    pub fn commit(
+    pub fn commit<'a>(
         &self,
         tree: ObjectId,
-        parent: Option<&CommitId>,
+        parents: impl IntoIterator<Item = &'a CommitId>,
         author: &Person,
         message: &str,
     ) -> Result<CommitId> {
         let committer = self.repo.committer().and_then(|user| user.ok()?.to_owned().ok());
         let commit = gix::objs::Commit {
             tree,
-            parents: parent.map(object_id).transpose()?.into_iter().collect(),
+            parents: parents.into_iter().map(object_id).collect::<Result<_>>()?,
             author: signature(author),
             committer: committer.unwrap_or_else(|| signature(author)),
             encoding: None,

@@ -1,6 +1,6 @@
 //! Running the `git` program.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::io::Write;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
@@ -9,6 +9,7 @@ use std::process::{Child, Command, Output, Stdio};
 use bstr::ByteSlice;
 use gix::ObjectId;
 
+use crate::config::SECRET_VARIABLES;
 use crate::error::{Context, Error, Result};
 
 /// What git sets for its hooks and aliases. Inherited, these would point a command at another repository.
@@ -25,19 +26,27 @@ pub const REPO_VARIABLES: [&str; 8] = [
 
 pub struct GitCommand {
     command: Command,
+    prefix_words: usize,
     input: Vec<u8>,
 }
 
 impl GitCommand {
     pub fn new<S: AsRef<OsStr>>(dir: &Path, args: impl IntoIterator<Item = S>) -> Self {
-        let mut command = Command::new("git");
+        Self::through(&[], dir, args)
+    }
+
+    /// Run by way of the program and arguments in `prefix`.
+    pub fn through<S: AsRef<OsStr>>(prefix: &[OsString], dir: &Path, args: impl IntoIterator<Item = S>) -> Self {
+        let mut words = prefix.iter().map(OsString::as_os_str).chain([OsStr::new("git")]);
+        let mut command = Command::new(words.next().unwrap_or_default());
+        command.args(words);
         command.current_dir(dir).args(args).env("GIT_TERMINAL_PROMPT", "0").env("GIT_LITERAL_PATHSPECS", "1");
-        for name in REPO_VARIABLES {
+        for name in REPO_VARIABLES.iter().chain(&SECRET_VARIABLES) {
             command.env_remove(name);
         }
         // In a group of its own, git outlives a Ctrl-C or a kill of zz, and so leaves no lock or half-written file.
         command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        Self { command, input: Vec::new() }
+        Self { command, prefix_words: prefix.len(), input: Vec::new() }
     }
 
     #[must_use]
@@ -100,6 +109,7 @@ impl GitCommand {
         let verb = self
             .command
             .get_args()
+            .skip(self.prefix_words)
             .map(OsStr::to_string_lossy)
             .find(|arg| !arg.contains(['=']) && !arg.starts_with('-'));
         let said = [output.stdout, output.stderr].concat();

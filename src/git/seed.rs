@@ -18,7 +18,7 @@ const SHARED_KEYS: [&str; 5] =
     ["core.autocrlf", "core.eol", "core.safecrlf", "core.excludesFile", "core.attributesFile"];
 
 impl Git {
-    pub(super) fn hooks_dir(&self) -> PathBuf {
+    pub fn hooks_dir(&self) -> PathBuf {
         let configured = self.setting("core.hooksPath").and_then(|path| match path.strip_prefix("~/") {
             Some(in_home) => Some(gix::path::env::home_dir()?.join(in_home)),
             None => Some(self.work_tree().unwrap_or(self.repo.git_dir()).join(path)),

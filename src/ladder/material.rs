@@ -7,6 +7,7 @@ use super::describe::content_of;
 use super::paths::{join, locate};
 use crate::error::Result;
 use crate::git::{Change, Extent, Version};
+use crate::protocol::pattern::covers_path;
 use crate::protocol::{CommitId, Rung, RungKind, Writer, diff_text};
 use crate::secrets::without_tokens;
 use crate::text;
@@ -77,10 +78,13 @@ impl Ladder<'_> {
         Ok(pending)
     }
 
-    /// Nothing, for a file that is marked or a commit that touches more than `max_files`.
-    pub fn material(&self, subject: &Subject, max_files: usize) -> Result<Option<String>> {
+    /// Nothing, for a file that is marked or a commit that touches more than `max_files`. What the patterns in `denied`
+    /// cover is left out.
+    pub fn material(&self, subject: &Subject, max_files: usize, denied: &[String]) -> Result<Option<String>> {
+        let is_denied = |path: &str| denied.iter().any(|pattern| covers_path(pattern.trim_start_matches('/'), path));
         let material = match subject.kind {
-            RungKind::Changeset => self.commit_material(&subject.commit, max_files)?,
+            RungKind::Changeset => self.commit_material(&subject.commit, max_files, is_denied)?,
+            _ if is_denied(&subject.path) => None,
             RungKind::File => {
                 let found = locate(&self.git, self.git.tree_of(&subject.commit)?, &subject.path)?;
                 let content = found.map(|(path, version)| content_of(&self.git, &path, version)).transpose()?;
@@ -89,6 +93,11 @@ impl Ladder<'_> {
             _ => {
                 let entries = self.read(&subject.path, Some(&subject.commit))?.children.into_iter();
                 let entries = entries.filter(|entry| entry.kind <= RungKind::File && entry.mark.is_none());
+                // The parser takes a folder's summary from a file in it.
+                let has_denied = |entry: &Rung| {
+                    entry.kind == RungKind::Directory && entry.by == Writer::Parser && !denied.is_empty()
+                };
+                let entries = entries.filter(|entry| !is_denied(&entry.path) && !has_denied(entry));
                 let line = |entry: Rung| format!("{}: {}\n", entry.path, text::headline(&entry.summary, SUMMARY_BYTES));
                 let place =
                     if subject.kind == RungKind::Repo { "repository" } else { &format!("folder {}", subject.path) };
@@ -98,7 +107,12 @@ impl Ladder<'_> {
         Ok(material.map(|material| text::abridge(&without_tokens(&material), MAX_MATERIAL_BYTES).into_owned()))
     }
 
-    fn commit_material(&self, commit: &CommitId, max_files: usize) -> Result<Option<String>> {
+    fn commit_material(
+        &self,
+        commit: &CommitId,
+        max_files: usize,
+        is_denied: impl Fn(&str) -> bool,
+    ) -> Result<Option<String>> {
         let commit = self.git.commit_info(commit)?;
         let changes = self.changes_in(&commit)?.filter(|changes| (1..=max_files).contains(&changes.len()));
         let Some(changes) = changes else { return Ok(None) };
@@ -107,7 +121,7 @@ impl Ladder<'_> {
                 [(change.renamed_from.as_ref().unwrap_or(&change.path), change.old), (&change.path, change.new)];
             let mut diff = self.git.file_diff(change, Extent::Hunks)?;
             for (path, version) in sides.into_iter().filter_map(|(path, version)| Some((path, version?))) {
-                if content_of(&self.git, path, version)?.is_err() {
+                if is_denied(&path.to_string()) || content_of(&self.git, path, version)?.is_err() {
                     diff.hunks.clear();
                 }
             }

@@ -78,7 +78,7 @@ pub struct Census {
 impl<'a> Ladder<'a> {
     pub fn open(home: &Home, repo: Repo, refresh: Refresh, task_sources: TaskSources<'a>) -> Result<Self> {
         let git = Git::open(&repo.git_dir)?;
-        let index = Index::open(&home.cache()?.join(format!("{}.ladder.db", repo.file_stem())))?;
+        let index = Self::index(home, &repo)?;
         let (tip, shelves) = (git.tip(&repo.settings.branch)?, Shelves::now(&git)?);
         let mut ladder = Self { repo, git, index, task_sources, tip, shelves };
         if !ladder.is_current(&ladder.index.begin(Access::Read)?.state()?, refresh)? {
@@ -86,6 +86,17 @@ impl<'a> Ladder<'a> {
             ladder.with_retries(|ladder| ladder.sync(refresh))?;
         }
         Ok(ladder)
+    }
+
+    fn index(home: &Home, repo: &Repo) -> Result<Index> {
+        Index::open(&home.cache()?.join(format!("{}.ladder.db", repo.file_stem())))
+    }
+
+    /// Whether opening it would take only an update.
+    pub fn is_built(home: &Home, repo: &Repo) -> bool {
+        Self::index(home, repo)
+            .and_then(|index| index.begin(Access::Read)?.state())
+            .is_ok_and(|it: State| it.tip.is_some())
     }
 
     fn is_current(&self, state: &State, refresh: Refresh) -> Result<bool> {

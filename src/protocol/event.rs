@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr};
 
-use super::{AgentId, Check, Timestamp};
+use super::{AgentId, Check, CommitId, Timestamp};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
@@ -23,6 +23,62 @@ pub enum Level {
     Success,
     Warning,
     Error,
+}
+
+/// The parts of a `zz run`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Display)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+pub enum Stage {
+    Preflight,
+    Context,
+    Plan,
+    Patch,
+    Validate,
+    Apply,
+    Verify,
+    Rollback,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum ToolStatus {
+    Ok,
+    Denied,
+    Error,
+    Timeout,
+}
+
+/// What decided whether a call may be made.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Grantor {
+    Auto,
+    Allowlist,
+    User,
+    /// An earlier answer of the user's.
+    Cache,
+    Cli,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Decision {
+    pub is_allowed: bool,
+    pub by: Grantor,
+    pub reason: String,
+    /// Where the user had it stored.
+    pub persist: Option<String>,
+}
+
+impl Decision {
+    pub fn allowed(by: Grantor, reason: impl Into<String>) -> Self {
+        Self { is_allowed: true, by, reason: reason.into(), persist: None }
+    }
+
+    pub fn denied(by: Grantor, reason: impl Into<String>) -> Self {
+        Self { is_allowed: false, ..Self::allowed(by, reason) }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -56,6 +112,8 @@ pub enum Event {
     Usage {
         input: u64,
         output: u64,
+        /// The part of the input that came from the provider's cache.
+        cached: u64,
     },
     Checked {
         check: Check,
@@ -64,11 +122,52 @@ pub enum Event {
         level: Level,
         text: String,
     },
+    // The rest are for the front ends of `zz run`. No transcript keeps them.
+    Called {
+        id: String,
+        name: String,
+        input: serde_json::Map<String, serde_json::Value>,
+    },
+    Decided {
+        id: String,
+        name: String,
+        decision: Decision,
+    },
+    Returned {
+        id: String,
+        name: String,
+        status: ToolStatus,
+        millis: u64,
+        output: String,
+    },
+    StageStarted {
+        stage: Stage,
+    },
+    StageEnded {
+        stage: Stage,
+        ok: bool,
+    },
+    Snapshot {
+        hash: CommitId,
+    },
+    Workspace {
+        path: String,
+        strategy: String,
+    },
+    Retrying {
+        attempt: u32,
+        reason: String,
+    },
 }
 
 impl Event {
     pub fn note(level: Level, text: impl Into<String>) -> Self {
         Self::Note { level, text: text.into() }
+    }
+
+    /// Whether it holds all of a call, where a transcript has a line.
+    pub fn is_detail(&self) -> bool {
+        matches!(self, Self::Called { .. } | Self::Decided { .. } | Self::Returned { .. })
     }
 
     /// How a log shows this event, if it does.
@@ -78,11 +177,6 @@ impl Event {
             Self::Phase { phase: phase @ (Phase::Preparing | Phase::Verifying) } => {
                 Some((Level::Info, format!("{phase}…")))
             }
-            Self::Phase { .. }
-            | Self::Delta { .. }
-            | Self::Output { .. }
-            | Self::ToolStarted { .. }
-            | Self::Usage { .. } => None,
             Self::Said { text } => Some((Level::Info, crate::text::abridge(text.trim(), 600).into_owned())),
             Self::ToolFinished { name, subject, ok, result } => {
                 let level = if *ok { Level::Info } else { Level::Warning };
@@ -93,6 +187,8 @@ impl Event {
                 Some((Level::Warning, format!("{check}\n{}", crate::text::abridge(&check.output, 1200))))
             }
             Self::Note { level, text } => Some((*level, text.clone())),
+            Self::Retrying { attempt, .. } => Some((Level::Info, format!("back to the model, for attempt {attempt}"))),
+            _ => None,
         }
     }
 }

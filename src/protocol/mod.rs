@@ -6,6 +6,7 @@ mod event;
 mod id;
 mod lane;
 pub mod limits;
+pub mod pattern;
 mod repo;
 mod rung;
 mod task_list;

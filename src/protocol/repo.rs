@@ -50,6 +50,21 @@ impl Upstream {
 }
 
 impl Repo {
+    /// Stands for the clone at `root` in `zz run`, which needs no link. `key` tells it from its namesakes.
+    pub fn unlinked(root: &Path, git_dir: PathBuf, key: &str, settings: Settings) -> Self {
+        let name =
+            root.file_name().unwrap_or_default().to_string_lossy().replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+        Self {
+            slug: format!("you/{}-{key}", &name[..name.len().min(40)]).into(),
+            owner: "you".into(),
+            git_dir,
+            path: Some(root.to_owned()),
+            upstream: None,
+            settings,
+            created_at: Timestamp::UNIX_EPOCH,
+        }
+    }
+
     /// Names what zz keeps for this repo and no other.
     pub fn file_stem(&self) -> String {
         format!("{}-{:x}", self.slug.name(), self.created_at.as_millisecond())
@@ -69,6 +84,12 @@ pub struct Settings {
     pub copy: Vec<String>,
     /// Whether the repo's commit hooks run at a shard's commit.
     pub hooks: bool,
+    /// Whether sandboxed commands have the network.
+    pub network: bool,
+    /// The host's loopback ports that they may reach without it.
+    pub ports: Vec<u16>,
+    /// Paths in the user's home that they may read.
+    pub readable: Vec<String>,
 }
 
 /// The settings to change. An empty command removes that command.
@@ -83,6 +104,9 @@ pub struct SettingsPatch {
     pub prepare: Option<String>,
     pub copy: Option<Vec<String>>,
     pub hooks: Option<bool>,
+    pub network: Option<bool>,
+    pub ports: Option<Vec<u16>>,
+    pub readable: Option<Vec<String>>,
 }
 
 impl Settings {
@@ -96,6 +120,9 @@ impl Settings {
             prepare: None,
             copy: Vec::new(),
             hooks: true,
+            network: false,
+            ports: Vec::new(),
+            readable: Vec::new(),
         }
     }
 
@@ -110,7 +137,15 @@ impl Settings {
             prepare: command(patch.prepare, self.prepare),
             copy: patch.copy.unwrap_or(self.copy),
             hooks: patch.hooks.unwrap_or(self.hooks),
+            network: patch.network.unwrap_or(self.network),
+            ports: patch.ports.unwrap_or(self.ports),
+            readable: patch.readable.unwrap_or(self.readable),
         };
+        settings.readable.retain(|path| !path.is_empty());
+        if let Some(path) = settings.readable.iter().find(|path| !path.starts_with(['/', '~'])) {
+            let error = Error::invalid(format!("`{path}` is not a full path."));
+            return Err(error.hint("Start it with `/` or `~/`."));
+        }
         settings.copy.retain(|path| !path.is_empty());
         let is_inside = |path: &str| {
             Path::new(path).components().all(|part| matches!(part, Component::Normal(name) if name != ".git"))

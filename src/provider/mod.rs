@@ -18,6 +18,8 @@ use serde_json::{Value, json};
 pub use failure::{Failure, FailureKind};
 pub use settings::{Choice, PROVIDER_NAMES, Provider};
 
+use crate::protocol::Event;
+
 const MAX_TRIES: u32 = 5;
 /// A longer wait than this is not slept through while a claim is held.
 const MAX_RETRY_WAIT: Duration = Duration::from_secs(60);
@@ -106,6 +108,12 @@ pub struct Reply {
     pub cached_tokens: u64,
 }
 
+impl Reply {
+    pub fn usage(&self) -> Event {
+        Event::Usage { input: self.input_tokens, output: self.output_tokens, cached: self.cached_tokens }
+    }
+}
+
 #[derive(Clone, Copy)]
 pub struct Prompt<'a> {
     pub messages: &'a [Message],
@@ -142,7 +150,42 @@ pub struct Listed {
     pub cloud: bool,
 }
 
+/// A model, and what takes its place in an outage.
+#[derive(Clone)]
+pub struct Connected {
+    pub model: Arc<dyn Model>,
+    fallback: Option<Box<Provider>>,
+    /// Why this is not the model that was asked for.
+    pub note: Option<String>,
+}
+
+impl From<Arc<dyn Model>> for Connected {
+    fn from(model: Arc<dyn Model>) -> Self {
+        Self { model, fallback: None, note: None }
+    }
+}
+
+impl Connected {
+    /// The fallback, if there is one and `failure` calls for it.
+    pub async fn after(&self, failure: Failure) -> Result<Self, Failure> {
+        fall_back(self.fallback.as_deref(), failure).await
+    }
+}
+
+async fn fall_back(fallback: Option<&Provider>, failure: Failure) -> Result<Connected, Failure> {
+    let Some(fallback) = fallback.filter(|_| failure.is_outage()) else { return Err(failure) };
+    let Ok(model) = fallback.connect().await else { return Err(failure) };
+    Ok(Connected { note: Some(format!("{} Carrying on with {}.", failure.error, model.label())), ..model.into() })
+}
+
 impl Provider {
+    pub async fn connect_or_fall_back(&self) -> Result<Connected, Failure> {
+        match self.connect().await {
+            Ok(model) => Ok(Connected { fallback: self.fallback.clone(), ..model.into() }),
+            Err(failure) => fall_back(self.fallback.as_deref(), failure).await,
+        }
+    }
+
     pub async fn connect(&self) -> Result<Arc<dyn Model>, Failure> {
         let endpoint = http::Endpoint::new(self)?;
         Ok(match self.name {

@@ -179,7 +179,8 @@ impl Provider {
     }
 
     pub fn secrets(&self) -> impl Iterator<Item = &String> {
-        self.key.1.iter().chain(self.headers.values())
+        let both = [self].into_iter().chain(self.fallback.as_deref());
+        both.flat_map(|provider| provider.key.1.iter().chain(provider.headers.values()))
     }
 
     pub(super) fn is_ollama(&self) -> bool {

@@ -2,13 +2,16 @@
 
 mod comments;
 mod highlight;
+mod imports;
 mod languages;
 mod markdown;
+pub mod shell;
 mod symbols;
 
 use std::ops::Range;
 
 pub use highlight::Token;
+pub use imports::imported;
 
 const MARKDOWN: [&str; 3] = ["md", "markdown", "mdx"];
 

@@ -25,6 +25,19 @@ pub fn parse(language: &Language, source: &str) -> Option<Tree> {
     parser.parse_with_options(&mut read, None, Some(ParseOptions::new().progress_callback(&mut in_time)))
 }
 
+/// `top` and every node in it, in the order of the text.
+pub fn all_under(top: Node<'_>) -> impl Iterator<Item = Node<'_>> {
+    let mut cursor = top.walk();
+    std::iter::successors(Some(top), move |_| {
+        if !cursor.goto_first_child() {
+            while !cursor.goto_next_sibling() {
+                cursor.goto_parent().then_some(())?;
+            }
+        }
+        Some(cursor.node())
+    })
+}
+
 pub fn outline(language: &Language, source: &str) -> Option<Outline> {
     let tree = parse(language, source)?;
     let mut walk = Walk { language, source, comments: Comments::new(source, language.comment), parts: Vec::new() };

@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use super::Outage;
 use super::job::{Job, Stop};
-use crate::agent::{self, Emit, Role, Session, Toolbox};
+use crate::agent::context::Brief;
+use crate::agent::{Emit, Role, Session};
 use crate::error::Error;
 use crate::forge::ops::Release;
 use crate::protocol::{Event, Level, Task};
 use crate::text;
-use crate::workspace::{Checkout, Ending, Run, Shell};
+use crate::workspace::{Access, Checkout, Ending, Run, Shell};
 
 const PROGRAM_TIMEOUT: Duration = Duration::from_secs(3600);
 
@@ -22,7 +23,7 @@ pub(super) struct Author<'a> {
 
 enum Writer<'a> {
     Model(Box<Session<'a>>),
-    Program { command: &'a str, shell: Shell, briefing: String },
+    Program { command: &'a str, shell: Box<Shell>, briefing: String },
 }
 
 impl<'a> Author<'a> {
@@ -33,27 +34,27 @@ impl<'a> Author<'a> {
         notes: &[String],
         emit: Emit<'a>,
     ) -> Result<Self, Stop> {
-        let writer = match &job.worker.options.exec {
-            Some(command) => {
-                let shell = checkout.shell().clone();
-                let briefing = agent::briefing(&Toolbox::new(shell.clone(), job.knowledge(), Role::Author));
-                Writer::Program { command, shell, briefing }
-            }
-            None => Writer::Model(Box::new(job.session(Role::Author, checkout, emit).await?)),
-        };
-        let can_run_commands = !matches!(&writer, Writer::Model(session) if !session.has_tools());
-        let verify = job.claim.repo.settings.verify.as_ref().filter(|_| can_run_commands);
-        let needs_pointers =
-            !matches!(&writer, Writer::Model(session) if session.is_shown_its_files(&task.description));
         // The task can be done without them.
-        let places = if needs_pointers { job.knowledge().for_task(&task.description).await } else { Ok(None) };
-        let places = places.inspect_err(|error| job.note(Level::Warning, error.with_hint())).ok().flatten();
-        let parts = [format!("Task: {}", task.description)].into_iter().chain(notes.iter().cloned());
-        let request = parts
-            .chain(verify.map(|command| format!("The change has to pass `{command}`.")))
-            .chain(places)
-            .collect::<Vec<_>>()
-            .join("\n\n");
+        let places = job.knowledge().for_task(task.description.clone()).await;
+        let brief = Brief {
+            task: &task.description,
+            notes: notes.to_vec(),
+            verify: job.claim.repo.settings.verify.as_deref(),
+            places: places.inspect_err(|error| job.note(Level::Warning, error.with_hint())).unwrap_or_default(),
+            ..Brief::default()
+        };
+        let (writer, request) = match &job.worker.options.exec {
+            Some(command) => {
+                let toolbox = job.toolbox(Role::Author, checkout)?;
+                let writer = Writer::Program { command, shell: checkout.shell().clone().into(), briefing: toolbox.briefing() };
+                (writer, brief.compose(&toolbox, toolbox.room())?.request)
+            }
+            None => {
+                let session = job.session(Role::Author, checkout, emit).await?;
+                let request = session.request_for(brief)?;
+                (Writer::Model(Box::new(session)), request)
+            }
+        };
         Ok(Self { writer, request, description: task.description.clone(), emit })
     }
 
@@ -75,7 +76,7 @@ impl<'a> Author<'a> {
             .run(Run {
                 input: Some(&prompt),
                 variables: &variables,
-                trusted: true,
+                access: Access::Outside,
                 on_lines: Some(&|text| emit(Event::Output { text: text.to_owned() })),
                 ..Run::new(command, PROGRAM_TIMEOUT)
             })

@@ -2,12 +2,13 @@
 
 use super::author::Author;
 use super::job::{Job, Stop};
+use crate::agent::Role;
 use crate::error::Result;
 use crate::forge::ops::{ChangesetSubmit, Release, ShardSave};
 use crate::git::{Git, Merged};
 use crate::protocol::{Check, CommitId, Event, Lane, Level, Phase, Task, message_for};
 use crate::text;
-use crate::workspace::{Checkout, Pool, Purpose};
+use crate::workspace::{Checkout, Pool, Purpose, paths_of};
 
 /// Times that an author writes within one claim: once, and then to mend what the checks find.
 const ROUNDS: u32 = 4;
@@ -25,6 +26,8 @@ enum Problem {
     NoChange,
     Markers(Vec<String>),
     InSubmodules(Vec<String>),
+    /// By the permission rules, in these words.
+    Denied(String),
     /// Prepare or verify.
     Check(Check),
     Hook(Check),
@@ -39,6 +42,7 @@ impl Problem {
                 "Work inside a submodule cannot be part of this repo's change. Undo it in {}.",
                 paths.join(", ")
             ),
+            Self::Denied(objection) => objection.clone(),
             Self::Check(check) => check.report(),
             Self::Hook(check) => format!("A commit hook refused the change:\n{}", check.output),
         }
@@ -82,7 +86,7 @@ impl Job {
         let name = Pool::rescue_ref(&self.claim.lane);
         let Some(head) = git.find_ref(&name) else { return Ok(self.claim.lane.clone()) };
         let lane = self.client().call(ShardSave { ticket: self.claim.ticket(), head }).await?;
-        git.delete_ref(&name)?;
+        git.delete_refs([name.as_str()])?;
         self.note(Level::Info, "carrying on from the files that a lost worker left");
         Ok(lane)
     }
@@ -179,11 +183,17 @@ impl Job {
         if tree == base_tree {
             return Ok(Err(Problem::NoChange));
         }
+        if self.worker.options.exec.is_none()
+            && let Some(objection) =
+                self.toolbox(Role::Author, checkout)?.objection_to(&paths_of(&git.changes(base_tree, tree)?))
+        {
+            return Ok(Err(Problem::Denied(objection)));
+        }
         let unresolved = git.unresolved_files(base_tree, tree)?;
         if !unresolved.is_empty() {
             return Ok(Err(Problem::Markers(unresolved)));
         }
-        match self.prepare(checkout, base, tree).await? {
+        match self.prepare(checkout, base, tree, false).await? {
             Ok(prepared) => tree = prepared,
             Err(failed) => return Ok(Err(Problem::Check(failed))),
         }
@@ -196,6 +206,7 @@ impl Job {
             Ok(head) if git.tree_of(&head)? != tree => Ok(Passed { head, verify: None }),
             Ok(head) => Ok(Passed { head, verify }),
             Err(refused) => {
+                let refused = self.without_secrets(checkout, refused)?;
                 self.emit(Event::Checked { check: refused.clone() });
                 Err(Problem::Hook(refused))
             }

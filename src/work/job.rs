@@ -6,7 +6,8 @@ use std::time::Duration;
 use tokio_util::sync::CancellationToken;
 
 use super::{Outage, Update, Worker};
-use crate::agent::{Budget, Emit, Halt, Knowledge, Role, Session, Toolbox};
+use crate::agent::{Budget, Emit, Halt, Knowledge, Permissions, Role, Session, Toolbox};
+use crate::config::Config;
 use crate::error::{Error, ErrorKind, Result};
 use crate::forge::Client;
 use crate::forge::ops::{AskRelease, AskRenew, Release, TranscriptAppend};
@@ -30,6 +31,7 @@ impl From<Error> for Stop {
         match error.kind {
             ErrorKind::Interrupted => Self::Release(Release::Freely),
             ErrorKind::LostClaim => Self::LostClaim,
+            ErrorKind::Unavailable => Self::Outage(Outage::Setup(error)),
             ErrorKind::Forbidden | ErrorKind::Invalid => Self::Release(Release::Stuck(error.with_hint())),
             _ => Self::Release(Release::Failed(error.with_hint())),
         }
@@ -155,6 +157,9 @@ impl Job {
     }
 
     pub fn emit(&self, event: Event) {
+        if event.is_detail() {
+            return;
+        }
         let at = Timestamp::now();
         if !matches!(event, Event::Delta { .. }) {
             self.unsent.lock().unwrap_or_else(PoisonError::into_inner).push((at, event.clone()));
@@ -176,7 +181,8 @@ impl Job {
 
     pub fn checkout(&self, repo: &Repo, purpose: Purpose) -> Result<Checkout> {
         let at = &self.worker.at;
-        Pool::new(&at.home, repo, &at.env, &self.cancel)?
+        let sandbox = at.leeway.sandbox(&at.home, &self.settings()?.0, &repo.settings);
+        Pool::new(&at.home, repo, sandbox, &at.env, &self.cancel)?
             .acquire(purpose, &self.git()?.person_for(&at.client.caller().agent))
     }
 
@@ -192,11 +198,23 @@ impl Job {
         // A request borrows the Lane that it was posted in, which may have any number of others.
         let spent = if self.claim.ask.work_lane.is_some() { lane.tokens } else { 0 };
         let budget = Budget { turns: self.worker.options.max_turns, tokens: lane.token_limit.saturating_sub(spent) };
-        let toolbox = Toolbox::new(checkout.shell().clone(), self.knowledge(), role);
-        Ok(Session::new(model, toolbox, budget, emit, self.cancel.clone()))
+        Ok(Session::new(model, self.toolbox(role, checkout)?, budget, emit, self.cancel.clone()))
+    }
+
+    /// A file that does not parse may hold deny rules, so no Ask can be done until it is mended.
+    fn settings(&self) -> Result<(Config, Permissions)> {
+        let settings =
+            self.worker.at.settings_of(&self.claim.repo).map(|(config, permissions, _)| (config, permissions));
+        settings.map_err(|error| Error { kind: ErrorKind::Unavailable, ..error })
+    }
+
+    pub fn toolbox(&self, role: Role, checkout: &Checkout) -> Result<Toolbox> {
+        let (config, permissions) = self.settings()?;
+        let secrets = self.worker.at.env.all_secrets(config.api_key.iter().chain(config.headers.values()));
+        Ok(Toolbox::new(checkout.shell().clone(), self.knowledge(), role, permissions.into(), secrets, &config))
     }
 
     pub fn knowledge(&self) -> Knowledge {
-        Knowledge { client: self.client().clone(), repo: self.claim.repo.slug.clone() }
+        Knowledge::Linked { client: self.client().clone(), repo: self.claim.repo.slug.clone() }
     }
 }

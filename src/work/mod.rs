@@ -19,18 +19,18 @@ use tokio_util::sync::CancellationToken;
 
 pub use job::keep_claim;
 
-use crate::config::{Env, Home};
+use crate::agent::{Leeway, MAX_TURNS, Permissions};
+use crate::config::{self, CONFIG_PATH, Config, Env, Home, Layer};
 use crate::error::{Context, Error, Result};
 use crate::forge::Client;
 use crate::forge::ops::{AskClaimNext, Next};
 use crate::git::Git;
-use crate::protocol::{Claim, Class, Event, Level, Repo, Scope, Slug, Timestamp};
-use crate::provider::{Failure, FailureKind, Model, Provider};
+use crate::protocol::{Claim, Class, Event, Level, Repo, Scope, Slug, Timestamp, limits};
+use crate::provider::{Connected, Failure, FailureKind, Model, Provider};
 use crate::text;
 use job::Job;
 
 pub const MAX_JOBS: u8 = 128;
-pub const MAX_TURNS: u32 = 60;
 const FIRST_PAUSE: Duration = Duration::from_secs(2);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
@@ -41,6 +41,28 @@ pub struct Surroundings {
     pub home: Home,
     pub env: Env,
     pub lease: Duration,
+    pub config: Config,
+    pub leeway: Leeway,
+}
+
+impl Surroundings {
+    /// The user's settings under those of `repo`, which never come from a change. With what was ignored.
+    pub fn settings_of(&self, repo: &Repo) -> Result<(Config, Permissions, Vec<String>)> {
+        let mut layers = config::repo_layers(&self.env, repo.path.as_deref(), None, true)?;
+        if repo.path.is_none() {
+            layers.extend(committed_settings(repo)?);
+        }
+        let (config, warnings) = self.leeway.settle(&self.home, &self.config, layers);
+        Permissions::new(&config, &self.leeway.rules, repo.path.as_deref()).map(|rules| (config, rules, warnings))
+    }
+}
+
+/// The config file on the branch of a repo that has no clone.
+pub fn committed_settings(repo: &Repo) -> Result<Option<Layer>> {
+    let git = Git::open(&repo.git_dir)?;
+    let committed = git.file(git.tree_of(&git.tip(&repo.settings.branch)?)?, CONFIG_PATH)?;
+    let text = committed.map(|bytes| config::read_text(&bytes[..], CONFIG_PATH, limits::INPUT_FILE_BYTES));
+    text.map(|text| Layer::parse(repo.git_dir.join(CONFIG_PATH), text?)).transpose()
 }
 
 #[derive(Clone)]
@@ -146,7 +168,7 @@ impl From<Failure> for Outage {
 struct Worker {
     at: Surroundings,
     options: Options,
-    model: OnceCell<Arc<dyn Model>>,
+    model: OnceCell<Connected>,
     baselines: verify::Baselines,
     updates: mpsc::UnboundedSender<Update>,
 }
@@ -183,13 +205,14 @@ pub async fn run(
 }
 
 impl Worker {
-    async fn model(&self) -> Result<Arc<dyn Model>, Outage> {
+    async fn model(&self) -> Result<Connected, Outage> {
         let connect = async || match &self.options.model {
-            Some(ModelSource::Ready(model)) => Ok(model.clone()),
+            Some(ModelSource::Ready(model)) => Ok(model.clone().into()),
             Some(ModelSource::Provider(provider)) => {
-                let model = provider.connect().await?;
-                self.note(Level::Info, format!("using {}", model.label()));
-                Ok(model)
+                let connected = provider.connect_or_fall_back().await?;
+                connected.note.iter().for_each(|note| self.note(Level::Warning, note.clone()));
+                self.note(Level::Info, format!("using {}", connected.model.label()));
+                Ok(connected)
             }
             None => Err(Outage::Setup(Error::invalid("This worker has no model.").hint("Name one with `--provider`."))),
         };

@@ -2,18 +2,26 @@
 
 use super::job::{Job, Stop};
 use crate::agent::Role;
+use crate::error::Result;
 use crate::forge::ops::{AskAnswer, GitDiff};
 use crate::protocol::{CommitId, Level, Phase, Proposal, Verdict, diff_text, limits};
 use crate::text;
-use crate::workspace::Purpose;
+use crate::workspace::{Checkout, Purpose};
 
 const MAX_DIFF_BYTES: usize = 60_000;
 
 impl Job {
     pub(super) async fn review(&self) -> Result<(), Stop> {
         let proposal: Proposal = self.claim.ask.payload_as()?;
-        let files = self.client().call(GitDiff::of(self.claim.repo.slug.clone(), proposal.head.clone())).await?;
-        let mut diff = diff_text(&files);
+        let mut files = self.client().call(GitDiff::of(self.claim.repo.slug.clone(), proposal.head.clone())).await?;
+        let checkout = self.checkout_at(&proposal.head)?;
+        let toolbox = self.toolbox(Role::Reviewer, &checkout)?;
+        for file in
+            files.iter_mut().filter(|file| file.old_path.iter().chain([&file.path]).any(|it| toolbox.is_hidden(it)))
+        {
+            "[Reading this file is denied.]\n".clone_into(&mut file.hunks);
+        }
+        let mut diff = toolbox.masked(&diff_text(&files));
         if diff.len() > MAX_DIFF_BYTES {
             let titles: Vec<_> = files.iter().map(|file| file.title()).collect();
             let (shown, all) = (text::abridge(&diff, MAX_DIFF_BYTES), titles.join("\n"));
@@ -29,22 +37,26 @@ impl Job {
             proposal.verify_line(),
         );
         self.enter(Phase::Reviewing);
-        self.answer_by_model(Role::Reviewer, &proposal.head, &request).await
+        self.answer_by_model(Role::Reviewer, &checkout, &request).await
     }
 
     pub(super) async fn respond(&self) -> Result<(), Stop> {
         let ask = &self.claim.ask;
         let role = if ask.kind.to_string().ends_with("request") { Role::Decider } else { Role::Responder };
-        let tip = self.git()?.tip(&self.claim.repo.settings.branch)?;
+        let checkout = self.checkout_at(&self.git()?.tip(&self.claim.repo.settings.branch)?)?;
         self.enter(Phase::Working);
-        self.answer_by_model(role, &tip, &format!("A `{}` from {}:\n\n{:#}", ask.kind, ask.from, ask.payload)).await
+        self.answer_by_model(role, &checkout, &format!("A `{}` from {}:\n\n{:#}", ask.kind, ask.from, ask.payload))
+            .await
     }
 
-    async fn answer_by_model(&self, role: Role, commit: &CommitId, request: &str) -> Result<(), Stop> {
+    fn checkout_at(&self, commit: &CommitId) -> Result<Checkout> {
         let checkout = self.checkout(&self.claim.repo, Purpose::Work)?;
-        checkout.fill(commit, self.git()?.tree_of(commit)?)?;
+        checkout.fill(commit, self.git()?.tree_of(commit)?).map(|()| checkout)
+    }
+
+    async fn answer_by_model(&self, role: Role, checkout: &Checkout, request: &str) -> Result<(), Stop> {
         let emit = |event| self.emit(event);
-        let finish = self.session(role, &checkout, &emit).await?.run(request).await?;
+        let finish = self.session(role, checkout, &emit).await?.run(request).await?;
         let (verdict, reason) = match finish.judgement {
             Some(judgement) => (if judgement.approve { Verdict::Grant } else { Verdict::Deny }, judgement.reason),
             None => (Verdict::Complete, finish.text),

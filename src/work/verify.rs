@@ -7,6 +7,7 @@ use tokio::sync::Mutex;
 use tokio::time::Instant;
 
 use super::job::{Job, Stop};
+use crate::agent::Role;
 use crate::error::Result;
 use crate::forge::ops::Release;
 use crate::protocol::{Check, CommitId, Event, Level, Phase, Repo, Settings};
@@ -25,16 +26,26 @@ pub(super) struct Baseline {
 }
 
 impl Job {
+    /// A check can read the `copy` files and the denied ones, and what it prints goes to the model and the transcript.
+    pub(super) fn without_secrets(&self, checkout: &Checkout, check: Check) -> Result<Check> {
+        if check.passed {
+            return Ok(check);
+        }
+        Ok(Check { output: self.toolbox(Role::Author, checkout)?.without_hidden(&check.output), ..check })
+    }
+
     /// Runs `prepare` if the manifests in `tree` are new to this checkout. Returns the tree that it leaves, or its failure.
     pub(super) async fn prepare(
         &self,
         checkout: &Checkout,
         base: &CommitId,
         tree: ObjectId,
+        is_trusted: bool,
     ) -> Result<Result<ObjectId, Check>> {
         let Some(command) = checkout.prepare_needed(tree) else { return Ok(Ok(tree)) };
         self.enter(Phase::Preparing);
-        let (check, tree) = checkout.prepare(command, base, tree).await?;
+        let (check, tree) = checkout.prepare(command, base, tree, is_trusted).await?;
+        let check = self.without_secrets(checkout, check)?;
         self.emit(Event::Checked { check: check.clone() });
         Ok(if check.passed { Ok(tree) } else { Err(check) })
     }
@@ -55,7 +66,7 @@ impl Job {
         if tree != base_tree {
             checkout.fill(base, base_tree)?;
         }
-        match self.prepare(checkout, base, base_tree).await? {
+        match self.prepare(checkout, base, base_tree, true).await? {
             Ok(_) => checkout.fill(base, tree).map(|()| None),
             Err(failed) => Ok(Some(failed)),
         }
@@ -64,7 +75,7 @@ impl Job {
     pub(super) async fn verify(&self, checkout: &Checkout, tree: ObjectId) -> Result<Option<Check>> {
         let Some(command) = &checkout.repo().settings.verify else { return Ok(None) };
         self.enter(Phase::Verifying);
-        let check = checkout.verify(command, tree).await?;
+        let check = self.without_secrets(checkout, checkout.verify(command, tree).await?)?;
         self.emit(Event::Checked { check: check.clone() });
         Ok(Some(check))
     }

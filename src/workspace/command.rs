@@ -1,9 +1,10 @@
 //! Every command that runs in a checkout starts here: a model's, verify, prepare, commit hooks and `--exec`.
 
 use std::collections::VecDeque;
+use std::ffi::OsString;
 use std::io::Write;
 use std::os::unix::process::ExitStatusExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
@@ -11,17 +12,19 @@ use process_wrap::tokio::{CommandWrap, ProcessSession};
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio_util::sync::CancellationToken;
 
-use super::environment;
+use super::sandbox::{self, Access, Sandbox};
+use super::{Site, environment};
 use crate::config::Env;
 use crate::error::{Context, Error, Result};
 use crate::protocol::Check;
 use crate::text;
 
 /// Standard input is a pipe that zz holds and never writes to. A watcher reads it, and so ends the whole process
-/// group when zz goes, even by `kill -9`. The command gets the file `$3` as its input instead.
-const WRAPPER: &str = r#"exec 3<&0 <"$3" 2>&1
+/// group when zz goes, even by `kill -9`. The command gets the file `$1` as its input instead.
+const WRAPPER: &str = r#"exec 3<&0 <"$1" 2>&1
+shift
 ( (read -r _ <&3; kill -9 0) >/dev/null 2>&1 & )
-exec "$1" -c "$2" 3<&-"#;
+exec "$@" 3<&-"#;
 
 const HEAD_BYTES: usize = 6_000;
 const TAIL_BYTES: usize = 14_000;
@@ -37,15 +40,14 @@ pub struct Run<'a> {
     pub timeout: Duration,
     pub input: Option<&'a str>,
     pub variables: &'a [(&'a str, &'a str)],
-    /// The user's own program rather than model-chosen code, so it keeps their provider keys.
-    pub trusted: bool,
+    pub access: Access<'a>,
     /// Hears whole lines as they are printed, up to a limit.
     pub on_lines: Option<OnLines<'a>>,
 }
 
 impl<'a> Run<'a> {
     pub fn new(command: &'a str, timeout: Duration) -> Self {
-        Self { command, shell: "sh", timeout, input: None, variables: &[], trusted: false, on_lines: None }
+        Self { command, shell: "sh", timeout, input: None, variables: &[], access: Access::Check, on_lines: None }
     }
 }
 
@@ -95,19 +97,44 @@ impl Finished {
 /// Runs commands in one folder.
 #[derive(Clone)]
 pub struct Shell {
-    root: PathBuf,
-    user_clone: Option<PathBuf>,
+    site: Site,
+    /// None after `--no-sandbox`.
+    sandbox: Option<Sandbox>,
     env: Env,
     cancel: CancellationToken,
 }
 
 impl Shell {
-    pub fn new(root: &Path, user_clone: Option<&Path>, env: Env, cancel: CancellationToken) -> Self {
-        Self { root: root.to_owned(), user_clone: user_clone.map(Path::to_owned), env, cancel }
+    pub fn new(site: Site, sandbox: Option<Sandbox>, env: Env, cancel: CancellationToken) -> Self {
+        Self { site, sandbox, env, cancel }
     }
 
     pub fn root(&self) -> &Path {
-        &self.root
+        &self.site.root
+    }
+
+    pub fn env(&self) -> &Env {
+        &self.env
+    }
+
+    /// Whether `path` is among the hooks that git runs in the user's clone.
+    pub fn holds_hooks(&self, path: &Path) -> bool {
+        self.site.hooks != self.site.root
+            && self.site.hooks.starts_with(&self.site.root)
+            && path.starts_with(&self.site.hooks)
+    }
+
+    pub fn is_sandboxed(&self) -> bool {
+        self.sandbox.is_some()
+    }
+
+    pub fn is_offline(&self) -> bool {
+        self.sandbox.as_ref().is_some_and(|sandbox| !sandbox.network)
+    }
+
+    pub(super) fn prefix(&self, access: Access<'_>) -> Result<Vec<OsString>> {
+        let sandbox = self.sandbox.as_ref().filter(|_| !matches!(access, Access::Outside));
+        sandbox.map_or(Ok(Vec::new()), |sandbox| sandbox.prefix(&self.site, &self.env, access))
     }
 
     /// Runs to the end, the timeout or a cancellation, and leaves no process of the command's group behind.
@@ -116,25 +143,21 @@ impl Shell {
             return Err(Error::interrupted());
         }
         let input = run.input.map(input_file).transpose().context("write a command's input")?;
-        let started = Instant::now();
+        let (started, prefix) = (Instant::now(), self.prefix(run.access)?);
+        // Git would take its settings from wherever this file says.
+        let redirect = Some(self.root().join(".git/commondir")).filter(|file| !prefix.is_empty() && !file.exists());
         let mut command = CommandWrap::with_new("/bin/sh", |command| {
-            command.args(["-c", WRAPPER, "zz", run.shell, run.command]);
-            command.arg(input.as_ref().map_or(Path::new("/dev/null"), |file| file.path()));
-            command.env_clear().envs(environment::of_checkout(
-                &self.env,
-                &self.root,
-                self.user_clone.as_deref(),
-                run.trusted,
-            ));
+            command.args(["-c", WRAPPER, "zz"]).arg(input.as_ref().map_or(Path::new("/dev/null"), |file| file.path()));
+            command.args(&prefix).args([run.shell, "-c", run.command]);
+            command.env_clear().envs(environment::of_command(&self.env, &self.site, run.access));
             command.envs(run.variables.iter().copied());
-            command.current_dir(&self.root).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+            command.current_dir(self.root()).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
         });
         // A session of its own has no terminal, so nothing in it can take the user's keys.
         let mut child = command.wrap(ProcessSession).spawn().context("start a command")?;
         let (lifeline, stdout) = (child.stdin().take(), child.stdout().take());
 
-        let (mut captured, secrets) =
-            (Captured::default(), crate::secrets::Secrets::new(self.env.secrets().map(|(_, value)| value)));
+        let (mut captured, secrets) = (Captured::default(), self.env.all_secrets([]));
         let (mut unsent, mut room) = (Vec::new(), run.on_lines.map_or(0, |_| LIVE_BYTES));
         let tell = |bytes: &[u8]| {
             unsent.extend(bytes.iter().take(room));
@@ -168,9 +191,18 @@ impl Shell {
             if !all_read {
                 let _ = tokio::time::timeout(DRAIN, reading).await;
             }
+            redirect.into_iter().for_each(|file| drop(std::fs::remove_file(file)));
             ending.ok_or_else(Error::interrupted)?
         };
-        Ok(Finished { ending, output: secrets.mask(&captured.text()), elapsed: started.elapsed() })
+        let mut output = secrets.mask(&captured.text());
+        if let Some(sandbox) = self.sandbox.as_ref().filter(|_| !prefix.is_empty() && ending != Ending::Exited(0)) {
+            if let Some(cause) = output.strip_prefix(sandbox::FAILED).filter(|_| ending == Ending::Exited(125)) {
+                return Err(sandbox::unavailable(cause));
+            }
+            let hint = sandbox::hint(sandbox, &self.env, self.root(), run.access, &output);
+            output = hint.into_iter().fold(output, |output, hint| format!("{}\n{hint}", output.trim_end()));
+        }
+        Ok(Finished { ending, output, elapsed: started.elapsed() })
     }
 }
 

@@ -46,26 +46,29 @@ struct Found {
     prepare: Option<String>,
 }
 
-struct Project<'a> {
+pub(super) struct Project<'a> {
     git: &'a Git,
     tree: ObjectId,
-    names: Vec<String>,
+    pub names: Vec<String>,
 }
 
-impl Project<'_> {
-    fn has(&self, name: &str) -> bool {
+impl<'a> Project<'a> {
+    pub fn new(git: &'a Git, tree: ObjectId) -> Result<Self> {
+        Ok(Self { git, tree, names: git.entries(tree)?.into_iter().map(|(name, _)| name.to_string()).collect() })
+    }
+
+    pub fn has(&self, name: &str) -> bool {
         self.names.iter().any(|present| present == name)
     }
 
-    fn read(&self, path: &str) -> Option<String> {
+    pub fn read(&self, path: &str) -> Option<String> {
         text::decode(&self.git.file(self.tree, path).ok()??).map(String::from)
     }
 }
 
 /// A repo with several languages at its top gets the commands of each. Make is the last resort.
 pub fn detect(git: &Git, tree: ObjectId) -> Result<Detected> {
-    let names = git.entries(tree)?.into_iter().map(|(name, _)| name.to_string()).collect();
-    let project = Project { git, tree, names };
+    let project = Project::new(git, tree)?;
     let mut found: Vec<_> = [cargo, go, npm, python].iter().filter_map(|find| find(&project)).collect();
     if found.iter().all(|found| found.verify.is_none()) {
         found.extend(make(&project));
@@ -90,9 +93,8 @@ fn go(project: &Project<'_>) -> Option<Found> {
     project.has("go.mod").then_some(found)
 }
 
-fn npm(project: &Project<'_>) -> Option<Found> {
-    let manifest: serde_json::Value = serde_json::from_str(&project.read("package.json")?).unwrap_or_default();
-    let (tool, install) = [
+fn node_tool(project: &Project<'_>) -> (&'static str, &'static str) {
+    [
         ("pnpm-lock.yaml", "pnpm", "pnpm install --frozen-lockfile"),
         ("yarn.lock", "yarn", "yarn install --frozen-lockfile"),
         ("bun.lock", "bun run", "bun install --frozen-lockfile"),
@@ -100,13 +102,25 @@ fn npm(project: &Project<'_>) -> Option<Found> {
     ]
     .into_iter()
     .find(|(lock, ..)| project.has(lock))
-    .map_or(("npm", "npm install --no-package-lock"), |(_, tool, install)| (tool, install));
+    .map_or(("npm", "npm install --no-package-lock"), |(_, tool, install)| (tool, install))
+}
+
+/// The command that runs the script `name` of `package.json`, if it has one.
+pub fn package_script(git: &Git, tree: ObjectId, name: &str) -> Option<String> {
+    let project = Project::new(git, tree).ok()?;
+    let manifest: serde_json::Value = serde_json::from_str(&project.read("package.json")?).ok()?;
     // `npm init` writes a test script that only fails.
-    let has_tests = manifest["scripts"]["test"].as_str().is_some_and(|script| !script.contains("no test specified"));
+    manifest["scripts"][name].as_str().filter(|script| !script.contains("no test specified"))?;
+    Some(format!("{}{} {name}", node_tool(&project).0, if name == "test" { "" } else { " run" }))
+}
+
+fn npm(project: &Project<'_>) -> Option<Found> {
+    let manifest: serde_json::Value = serde_json::from_str(&project.read("package.json")?).unwrap_or_default();
+    let (_, install) = node_tool(project);
     let has_packages = ["dependencies", "devDependencies", "workspaces"].iter().any(|key| !manifest[key].is_null());
     Some(Found {
         kind: "npm",
-        verify: has_tests.then(|| format!("{tool} test")),
+        verify: package_script(project.git, project.tree, "test"),
         prepare: has_packages.then(|| install.into()),
     })
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
+use super::{Access, Site};
 use crate::config::{AUTONOMOUS, Env, SECRET_VARIABLES};
 use crate::git::REPO_VARIABLES;
 
@@ -33,16 +34,23 @@ const FIXED: [(&str, &str); 8] = [
     ("POETRY_VIRTUALENVS_IN_PROJECT", "true"),
 ];
 
-pub fn of_checkout(env: &Env, root: &Path, user_clone: Option<&Path>, trusted: bool) -> BTreeMap<OsString, OsString> {
-    let home = env.get("HOME").map(Path::new);
+pub fn of_command(env: &Env, site: &Site, access: Access<'_>) -> BTreeMap<OsString, OsString> {
+    let (home, root, user_clone) = (env.home(), &site.root, site.user_clone.as_deref());
     // A clone that holds the whole home folder holds the toolchains too.
     let user_clone = user_clone.filter(|clone| !home.is_some_and(|home| home.starts_with(clone)));
-    let off_limits: Vec<_> =
-        [user_clone, env.get("VIRTUAL_ENV").map(Path::new)].into_iter().flatten().map(resolved).collect();
-    let is_withheld = |name: &OsStr| {
-        let secrets = if trusted { &[][..] } else { &SECRET_VARIABLES };
-        USERS_OWN.iter().chain(&REPO_VARIABLES).chain(secrets).any(|withheld| name == *withheld)
+    let off_limits: Vec<_> = [user_clone, env.get("VIRTUAL_ENV").filter(|_| site.is_zzs).map(Path::new)]
+        .into_iter()
+        .flatten()
+        .map(resolved)
+        .collect();
+    let secrets: Vec<_> = match access {
+        Access::Outside => Vec::new(),
+        Access::Model(_) => env.secrets().map(|(name, _)| name).collect(),
+        // A test may need the password of its database, and a download its token.
+        _ => SECRET_VARIABLES.into(),
     };
+    let users_own = USERS_OWN.iter().filter(|name| site.is_zzs || !name.starts_with("VIRTUAL_ENV"));
+    let is_withheld = |name: &OsStr| users_own.clone().chain(&REPO_VARIABLES).chain(&secrets).any(|it| name == *it);
     let mut variables: BTreeMap<_, _> = env
         .iter()
         .filter(|(name, _)| !is_withheld(name))
@@ -54,8 +62,9 @@ pub fn of_checkout(env: &Env, root: &Path, user_clone: Option<&Path>, trusted: b
         .collect();
 
     let own_tools = [root.join(".venv/bin"), root.join("node_modules/.bin")];
+    let own_tools = own_tools.into_iter().filter(|_| !matches!(access, Access::Fetch));
     let inherited = variables.get(OsStr::new("PATH")).into_iter().flat_map(std::env::split_paths);
-    if let Ok(path) = std::env::join_paths(own_tools.into_iter().chain(inherited)) {
+    if let Ok(path) = std::env::join_paths(own_tools.chain(inherited)) {
         variables.insert("PATH".into(), path);
     }
     if root.join("Cargo.toml").exists() {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use tokio_util::sync::CancellationToken;
 
-use super::{Checkout, Shell};
+use super::{Checkout, Sandbox, Shell, Site};
 use crate::config::{Env, Home};
 use crate::error::{Context, Result};
 use crate::git::{Git, Person};
@@ -35,13 +35,26 @@ fn lock_file(folder: &Path) -> Result<File> {
 pub struct Pool {
     folder: PathBuf,
     repo: Repo,
+    sandbox: Option<Sandbox>,
     env: Env,
     cancel: CancellationToken,
 }
 
 impl Pool {
-    pub fn new(home: &Home, repo: &Repo, env: &Env, cancel: &CancellationToken) -> Result<Self> {
-        Ok(Self { folder: Self::folder(home, repo)?, repo: repo.clone(), env: env.clone(), cancel: cancel.clone() })
+    pub fn new(
+        home: &Home,
+        repo: &Repo,
+        sandbox: Option<Sandbox>,
+        env: &Env,
+        cancel: &CancellationToken,
+    ) -> Result<Self> {
+        Ok(Self {
+            folder: Self::folder(home, repo)?,
+            repo: repo.clone(),
+            sandbox,
+            env: env.clone(),
+            cancel: cancel.clone(),
+        })
     }
 
     pub(super) fn folder(home: &Home, repo: &Repo) -> Result<PathBuf> {
@@ -87,10 +100,11 @@ impl Pool {
             Err(fs::TryLockError::WouldBlock) => return Ok(None),
             locked => locked.context("lock a checkout")?,
         }
-        let root = Self::root(&folder, &self.repo);
-        let shell = Shell::new(&root, self.repo.path.as_deref(), self.env.clone(), self.cancel.clone());
+        let git = Git::open(&self.repo.git_dir)?;
+        let site = Site::of_checkout(Self::root(&folder, &self.repo), &git, self.repo.path.clone());
+        let shell = Shell::new(site, self.sandbox.clone(), self.env.clone(), self.cancel.clone());
         let slot = Slot { folder, purpose, _lock: lock };
-        let checkout = Checkout::new(slot, shell, Git::open(&self.repo.git_dir)?, self.repo.clone(), user.clone());
+        let checkout = Checkout::new(slot, shell, git, self.repo.clone(), user.clone());
         Ok(checkout.rescue().is_ok().then_some(checkout))
     }
 }

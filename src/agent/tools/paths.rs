@@ -1,8 +1,11 @@
-//! Keeping the file tools inside the checkout.
+//! Keeping the file tools inside the checkout, and to what the rules allow.
 
 use std::path::{Component, Path, PathBuf};
 
 use super::{Attempt, Toolbox};
+use crate::agent::Kind;
+use crate::protocol::{Decision, Grantor};
+use crate::text;
 
 impl Toolbox {
     /// Where `path` really is, links followed, if that is in the checkout and not in git's folder. It need not exist.
@@ -27,6 +30,43 @@ impl Toolbox {
             return Err(format!("`{path}` is in git's own folder, which the file tools do not touch."));
         }
         Ok(real)
+    }
+
+    /// The real place decides, and a deny on the name as it is written counts too.
+    pub(super) fn judge_path(&self, kind: Kind, path: &str) -> Attempt<Decision> {
+        let real = self.locate(path)?;
+        let (place, written) =
+            (self.relative(&real), self.relative(&self.shell.root().join(path).components().collect::<PathBuf>()));
+        let is_link = self.shell.root().join(&written).is_symlink();
+        let is_new = kind == Kind::Edit && !real.exists() && !Self::is_settings(&place);
+        if !is_new && (self.is_secret(&place) || (is_link && self.is_secret(&written))) {
+            let reason =
+                format!("`{path}` holds secrets or zz's own settings, so it is denied unless a `Read` rule names it.");
+            return Ok(Decision::denied(Grantor::Auto, reason));
+        }
+        if kind == Kind::Edit && (Self::is_settings(&place) || self.shell.holds_hooks(&real)) {
+            return Ok(Decision::denied(
+                Grantor::Auto,
+                format!("Writing `{path}` is denied: zz or git would obey it."),
+            ));
+        }
+        let judge = |path: &str| match kind {
+            Kind::Read if real.is_dir() => self.permissions.on_search(Kind::List, path),
+            Kind::Grep if real.is_dir() => self.permissions.on_search(kind, path),
+            _ => self.permissions.on_file(kind, path),
+        };
+        let is_denied_as_written =
+            !written.contains("..") && [kind, Kind::Read].iter().any(|it| self.permissions.denies(*it, &written));
+        Ok(judge(if is_denied_as_written { &written } else { &place }))
+    }
+
+    /// Why a change to `paths` cannot stand, if it cannot. A command may have made a file that no tool would.
+    pub fn objection_to(&self, paths: &[String]) -> Option<String> {
+        let is_barred =
+            |path: &&String| self.permissions.denies(Kind::Edit, path) || self.permissions.narrows(Kind::Edit, path);
+        let barred: Vec<_> = paths.iter().filter(is_barred).cloned().collect();
+        (!barred.is_empty())
+            .then(|| format!("The `Edit` rules deny the change to {}. It has to be undone.", text::some_of(&barred)))
     }
 
     pub(super) fn relative(&self, path: &Path) -> String {

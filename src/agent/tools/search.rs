@@ -8,6 +8,8 @@ use grep_searcher::sinks::Lossy;
 use grep_searcher::{BinaryDetection, SearcherBuilder};
 
 use super::{Attempt, Done, Toolbox};
+use crate::agent::Kind;
+use crate::secrets::{MASK, holds_private_key};
 use crate::text;
 
 const MAX_RESULTS: usize = 200;
@@ -33,7 +35,9 @@ pub(super) fn listing(mut results: Vec<String>, noun: &str) -> Done {
 
 impl Toolbox {
     pub fn all_files(&self) -> impl Iterator<Item = String> {
-        files_under(self.shell.root()).map(|path| self.relative(&path))
+        files_under(self.shell.root())
+            .map(|path| self.relative(&path))
+            .filter(|path| !self.permissions.denies(Kind::Read, path))
     }
 
     pub(super) fn glob(&self, pattern: &str) -> Attempt {
@@ -45,7 +49,13 @@ impl Toolbox {
             .build()
             .map_err(|cause| format!("{cause}."))?
             .compile_matcher();
-        Ok(listing(self.all_files().filter(|path| glob.is_match(path)).take(MAX_RESULTS + 1).collect(), "file"))
+        Ok(listing(
+            self.all_files()
+                .filter(|path| glob.is_match(path) && self.permissions.may_list(path))
+                .take(MAX_RESULTS + 1)
+                .collect(),
+            "file",
+        ))
     }
 
     pub(super) fn grep(&self, pattern: &str, path: &str) -> Attempt {
@@ -57,8 +67,12 @@ impl Toolbox {
         let mut searcher =
             SearcherBuilder::new().binary_detection(BinaryDetection::quit(0)).heap_limit(Some(16 << 20)).build();
         let mut lines = Vec::new();
-        for file in files_under(&place) {
+        let is_open = |path: &str| !self.is_secret(path) && self.permissions.on_file(Kind::Grep, path).is_allowed;
+        for file in files_under(&place).filter(|file| is_open(&self.relative(file))) {
             let collect = Lossy(|number, line| {
+                let is_base64 = line.len() >= 40 && !line.trim().contains([' ', '(', '.', '_']);
+                let is_of_a_key = is_base64 && std::fs::read(&file).is_ok_and(|content| holds_private_key(&content));
+                let line = if is_of_a_key { MASK.to_owned() } else { self.masked(line) };
                 lines.push(format!("{}:{number}:{}", self.relative(&file), text::fit(line.trim_end(), 300)));
                 Ok(lines.len() <= MAX_RESULTS)
             });

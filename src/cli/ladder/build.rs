@@ -7,6 +7,7 @@ use clap::{Args, value_parser};
 use serde_json::json;
 
 use super::{UPDATING, target};
+use crate::agent::Kind;
 use crate::cli::context::{Context, stop_on_signal};
 use crate::cli::models::ModelArgs;
 use crate::cli::output::remark;
@@ -15,7 +16,7 @@ use crate::connector::GitHub;
 use crate::error::{Error, Result};
 use crate::forge::ops::{LadderBuild, LadderPending, Unfinished};
 use crate::ladder::{MAX_FILES, Pending};
-use crate::protocol::{RungKind, Slug};
+use crate::protocol::{Repo, RungKind};
 use crate::provider::Model;
 use crate::text;
 use crate::work::onboard::{Onboarding, Progress, estimate_tokens};
@@ -106,13 +107,15 @@ impl Summaries {
     fn onboarding<'a>(
         &self,
         context: &Context,
-        repo: Slug,
+        repo: &Repo,
         model: Option<Arc<dyn Model>>,
         tell: &'a dyn Fn(Progress),
     ) -> Result<Onboarding<'a>> {
+        let at = context.surroundings()?;
         Ok(Onboarding {
-            at: context.surroundings()?,
-            repo,
+            denied: at.settings_of(repo)?.1.denied_paths(Kind::Read),
+            at,
+            repo: repo.slug.clone(),
             model,
             jobs: self.jobs.into(),
             stop: stop_on_signal()?,
@@ -136,7 +139,7 @@ pub async fn build(context: &Context, BuildArgs { repo, force, summaries }: Buil
 
     let meter = Meter::new();
     let tell = |progress| meter.show(progress);
-    let onboarding = summaries.onboarding(context, repo.slug.clone(), model, &tell)?;
+    let onboarding = summaries.onboarding(context, &repo, model, &tell)?;
     let summarised = onboarding.summarise(to_summarise).await?;
     if let Some(name) = repo.upstream.as_ref().and_then(|upstream| upstream.github.as_ref()) {
         onboarding.import_github(&GitHub::new(&context.env, &context.home)?, name).await?;
@@ -163,21 +166,21 @@ pub async fn build(context: &Context, BuildArgs { repo, force, summaries }: Buil
 
 pub async fn replay(context: &Context, args: ReplayArgs) -> Result<()> {
     let ReplayArgs { repo, limit, max_files, force, summaries } = args;
-    let (repo, model) = (context.repo(repo).await?.slug, summaries.connect(context).await?);
+    let (repo, model) = (context.repo(repo).await?, summaries.connect(context).await?);
     let of = Unfinished::Commits { limit: limit.unwrap_or(usize::MAX), for_model: model.is_some() };
     let pending =
-        patiently(UPDATING, context.client()?.call(LadderPending { repo: repo.clone(), of, all: force })).await?;
+        patiently(UPDATING, context.client()?.call(LadderPending { repo: repo.slug.clone(), of, all: force })).await?;
     if let Some(model) = &model {
         summaries.confirm(&**model, &pending)?;
     }
     let meter = Meter::new();
     summaries
-        .onboarding(context, repo.clone(), model, &|progress| meter.show(progress))?
+        .onboarding(context, &repo, model, &|progress| meter.show(progress))?
         .replay(&pending, max_files, force)
         .await?;
     drop(meter);
     let commits: Vec<_> = pending.iter().map(|it| &it.subject.commit).collect();
-    context.out.result(&json!({ "slug": repo, "replayed": commits }), |_| {
+    context.out.result(&json!({ "slug": repo.slug, "replayed": commits }), |_| {
         format!("Replayed {}.", text::count(commits.len(), "commit"))
     })
 }

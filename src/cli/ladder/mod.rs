@@ -123,7 +123,7 @@ pub async fn run(context: &Context, command: LadderCommand) -> Result<()> {
             let dump = if format == Format::Html && !is_json {
                 as_html(&repo, &root)?
             } else {
-                Output::new(is_json).render(&root, as_tree)?
+                Output::new(is_json, None).render(&root, as_tree)?
             };
             out.document(&dump, path.as_deref())
         }

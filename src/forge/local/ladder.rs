@@ -122,7 +122,7 @@ impl Serve<LadderPending> for Server {
 
 impl Serve<LadderMaterial> for Server {
     fn serve(&self, request: LadderMaterial) -> Result<Option<String>> {
-        self.ladder_to_read(&request.repo)?.material(&request.subject, request.max_files)
+        self.ladder_to_read(&request.repo)?.material(&request.subject, request.max_files, &request.denied)
     }
 }
 

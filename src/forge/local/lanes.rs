@@ -93,7 +93,7 @@ impl Serve<TranscriptAppend> for Server {
             for (at, event) in &request.events {
                 match event {
                     Event::Phase { phase } if lane.status == LaneStatus::Active => lane.phase = Some(*phase),
-                    Event::Usage { input, output } => {
+                    Event::Usage { input, output, .. } => {
                         lane.tokens = lane.tokens.saturating_add(input.saturating_add(*output))
                     }
                     _ => {}

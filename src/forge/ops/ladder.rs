@@ -81,6 +81,8 @@ pub struct LadderMaterial {
     pub repo: Slug,
     pub subject: Subject,
     pub max_files: usize,
+    /// The patterns of `Read` rules.
+    pub denied: Vec<String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

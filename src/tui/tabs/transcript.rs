@@ -51,7 +51,6 @@ fn marked(mark: &'static str, role: Role, text: Vec<Line<'static>>) -> Vec<Line<
 
 pub fn event_lines(event: &Event) -> Vec<Line<'static>> {
     match event {
-        Event::Phase { .. } | Event::Delta { .. } | Event::ToolStarted { .. } | Event::Usage { .. } => Vec::new(),
         Event::Said { text } => marked("» ", Role::Accent, lines(&text::abridge(text.trim(), 4000), Role::Text)),
         Event::Output { text } => marked("  ", Role::Muted, lines(text, Role::Muted)),
         Event::ToolFinished { name, subject, ok, result } => {
@@ -85,5 +84,6 @@ pub fn event_lines(event: &Event) -> Vec<Line<'static>> {
             };
             marked(mark, role, lines(&text::abridge(text, 2000), role))
         }
+        _ => Vec::new(),
     }
 }

@@ -42,7 +42,7 @@ pub fn noun<T: DeserializeOwned>(fields: Value) -> T {
 fn repo() -> Repo {
     noun(json!({
         "slug": "you@example.com/app", "owner": "you@example.com", "git_dir": "app/.git", "description": "",
-        "branch": "main", "review": "person", "verify": "make test", "verify_timeout": 60, "copy": [], "hooks": true,
+        "branch": "main", "review": "person", "verify": "make test", "verify_timeout": 60, "copy": [], "hooks": true, "network": false, "ports": [], "readable": [],
     }))
 }
 

@@ -32,6 +32,8 @@ pub struct Onboarding<'a> {
     pub repo: Slug,
     pub model: Option<Arc<dyn Model>>,
     /// How many requests the model gets at once.
+    /// The patterns of the files that it may not be sent.
+    pub denied: Vec<String>,
     pub jobs: usize,
     pub stop: CancellationToken,
     pub tell: &'a dyn Fn(Progress),

@@ -11,7 +11,7 @@ use super::{Onboarding, Progress};
 use crate::error::{Error, Result};
 use crate::forge::ops::{LadderImport, LadderMaterial, TranscriptAppend};
 use crate::ladder::{Pending, Subject};
-use crate::protocol::{Claim, Event, RungKind, Timestamp, Writing};
+use crate::protocol::{Claim, RungKind, Timestamp, Writing};
 use crate::provider::{self, Failure, Message, Prompt};
 use crate::text;
 
@@ -97,8 +97,14 @@ impl Onboarding<'_> {
     ) -> Result<Option<(String, String)>> {
         let Some(model) = &self.model else { return Ok(None) };
         let (client, repo) = (&self.at.client, self.repo.clone());
-        let Some(material) =
-            client.call(LadderMaterial { repo: repo.clone(), subject: subject.clone(), max_files }).await?
+        let Some(material) = client
+            .call(LadderMaterial {
+                repo: repo.clone(),
+                subject: subject.clone(),
+                max_files,
+                denied: self.denied.clone(),
+            })
+            .await?
         else {
             return Ok(None);
         };
@@ -114,7 +120,7 @@ impl Onboarding<'_> {
                 return Ok(None);
             }
         };
-        let events = vec![(Timestamp::now(), Event::Usage { input: reply.input_tokens, output: reply.output_tokens })];
+        let events = vec![(Timestamp::now(), reply.usage())];
         client.call(TranscriptAppend { repo, lane: claim.lane.id.clone(), events }).await?;
         // Some servers leave a model's reasoning in its text.
         let words: Vec<_> = reply.text.rsplit("</think>").next().unwrap_or_default().split_whitespace().collect();

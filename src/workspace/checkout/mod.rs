@@ -13,10 +13,11 @@ use serde::{Deserialize, Serialize};
 
 use super::detect::is_prepare_input;
 use super::pool::{Purpose, Slot};
-use super::{Run, Shell};
+use super::snapshots::replace;
+use super::{Access, Finished, Run, Shell, fetch};
 use crate::config;
 use crate::error::{Context, Error, Result};
-use crate::git::{Change, EntryKind, Git, GitCommand, Person};
+use crate::git::{Change, EntryKind, Git, GitCommand, Person, Working};
 use crate::protocol::{Check, CommitId, Repo};
 use rescue::UNDER_CHECK;
 pub use rescue::unsaved_diff;
@@ -37,7 +38,22 @@ struct Prepared {
 
 fn git_in(root: &Path, args: &[&str]) -> GitCommand {
     // Naming the git folder stops git from finding one further up if this one has been damaged.
-    GitCommand::new(root, args).env("GIT_DIR", root.join(".git")).env("GIT_WORK_TREE", root)
+    let git_dir = root.join(".git");
+    GitCommand::new(root, args).env("GIT_DIR", &git_dir).env("GIT_COMMON_DIR", &git_dir).env("GIT_WORK_TREE", root)
+}
+
+/// The tree that `git add -A` makes in `index`. That command itself would run git in each submodule, outside the
+/// sandbox and with settings that a model may have written.
+fn add_all(root: &Path, index: &Path) -> Result<ObjectId> {
+    let git = |args: &[&str]| git_in(root, args).env("GIT_INDEX_FILE", index);
+    let submodules = Git::open(&root.join(".git"))?.submodules_in(index)?;
+    let others = submodules.iter().map(|path| [b":(exclude,literal)", path.as_bytes()].concat());
+    let add = git(&["add", "--all", "--pathspec-from-file=-", "--pathspec-file-nul"]).env("GIT_LITERAL_PATHSPECS", "0");
+    add.paths(others).run()?;
+    if !submodules.is_empty() {
+        git(&["update-index", "--add", "--remove", "--replace", "-z", "--stdin"]).paths(submodules).run()?;
+    }
+    git(&["write-tree"]).object_id()
 }
 
 fn read_record<T: DeserializeOwned>(slot: &Path, name: &str) -> Result<Option<T>> {
@@ -91,6 +107,16 @@ impl Checkout {
             fill()
         })?;
         self.copy_ignored_files()
+    }
+
+    /// Gives the files and the index exactly what a clone has in `state`.
+    pub fn take_on(&self, state: &Working) -> Result<()> {
+        let own = self.own_git()?;
+        replace(&own, &own.capture(&[])?, state).map(drop)
+    }
+
+    pub fn own_git(&self) -> Result<Git> {
+        Git::open(&self.root().join(".git"))
     }
 
     /// Patterns for what a checkout keeps from one use to the next, and never commits.
@@ -158,10 +184,25 @@ impl Checkout {
 
     /// Runs `command` on the files of `tree`. What it creates is kept, and never becomes part of a change.
     /// Returns the result, and `tree` with its edits to tracked files, such as a lock file.
-    pub async fn prepare(&self, command: &str, base: &CommitId, tree: ObjectId) -> Result<(Check, ObjectId)> {
+    /// Unless `is_trusted`, a model has written in `tree`, and none of its code gets the network.
+    pub async fn prepare(
+        &self,
+        command: &str,
+        base: &CommitId,
+        tree: ObjectId,
+        is_trusted: bool,
+    ) -> Result<(Check, ObjectId)> {
         let mut outputs = self.prepared().outputs;
         self.forget_prepared()?;
-        let check = self.run(command, tree).await?;
+        let is_online = is_trusted || !self.shell.is_offline();
+        let mut script = command.to_owned();
+        if !is_online {
+            self.run(&fetch::script(&self.git, tree)?, Access::Fetch, tree).await?;
+            script.insert_str(0, &fetch::offline());
+        }
+        let check = self.run(&script, Access::Prepare { is_online }, tree).await?.into_check(command);
+        // It could write git's settings.
+        self.seed(base)?;
         if !check.passed {
             self.restore(tree)?;
             return Ok((check, tree));
@@ -185,15 +226,14 @@ impl Checkout {
 
     /// Runs `command` on the files of `tree`, then removes what it left that git would see.
     pub async fn verify(&self, command: &str, tree: ObjectId) -> Result<Check> {
-        let check = self.run(command, tree).await;
+        let finished = self.run(command, Access::Check, tree).await;
         self.restore(tree)?;
-        check
+        Ok(finished?.into_check(command))
     }
 
-    async fn run(&self, command: &str, tree: ObjectId) -> Result<Check> {
+    async fn run(&self, command: &str, access: Access<'_>, tree: ObjectId) -> Result<Finished> {
         self.write_record(UNDER_CHECK, &tree.to_string())?;
-        let finished = self.shell.run(Run::new(command, self.repo.settings.timeout())).await?;
-        Ok(finished.into_check(command))
+        self.shell.run(Run { access, ..Run::new(command, self.repo.settings.timeout()) }).await
     }
 
     /// The files as they are now, as `git add -A` would store them. The tree is copied into the repo.
@@ -201,9 +241,8 @@ impl Checkout {
         // Only this process works here, so a lock was left by a command that has been killed.
         let _ = fs::remove_file(self.root().join(".git/index.lock"));
         self.flatten_stray_repos()?;
-        self.git(&["add", "--all"]).run()?;
-        let tree = self.git(&["write-tree"]).object_id()?;
-        self.git.import_tree(&Git::open(&self.root().join(".git"))?, tree)?;
+        let tree = add_all(self.root(), &self.root().join(".git/index"))?;
+        self.git.import_tree(&self.own_git()?, tree)?;
         Ok(tree)
     }
 
@@ -213,12 +252,13 @@ impl Checkout {
         self.seed(base)?;
         let no_hooks = if self.repo.settings.hooks { "" } else { " -c core.hooksPath=/dev/null" };
         let command = format!("git{no_hooks} commit --quiet --allow-empty --cleanup=whitespace --file=-");
-        let run = Run { input: Some(message), ..Run::new(&command, self.repo.settings.timeout()) };
+        let run =
+            Run { input: Some(message), access: Access::Hooks, ..Run::new(&command, self.repo.settings.timeout()) };
         let check = self.shell.run(run).await?.into_check("git commit");
         if !check.passed {
             return Ok(Err(check));
         }
-        let own = Git::open(&self.root().join(".git"))?;
+        let own = self.own_git()?;
         let made =
             own.commit_info(&own.head().ok_or_else(|| Error::failed("A commit hook removed the checkout's HEAD."))?)?;
         self.git.import_tree(&own, made.tree)?;

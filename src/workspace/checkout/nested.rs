@@ -9,6 +9,8 @@ use bstr::ByteSlice;
 
 use super::Checkout;
 use crate::error::{Context, Result};
+use crate::git::GitCommand;
+use crate::workspace::{Access, submodule_paths};
 
 const RESET: &str = r#"git checkout --quiet --force --detach "$sha1" && git clean -ffdq"#;
 const NAME_IF_EDITED: &str = r#"test -z "$(
@@ -17,11 +19,16 @@ const NAME_IF_EDITED: &str = r#"test -z "$(
 )" || echo "$displaypath""#;
 
 impl Checkout {
+    /// For what runs git in a submodule, whose settings a model may have written.
+    fn git_in_sandbox(&self, args: &[&str]) -> Result<GitCommand> {
+        Ok(GitCommand::through(&self.shell.prefix(Access::Check)?, self.root(), args))
+    }
+
     fn in_each_submodule(&self, script: &str) -> Result<Vec<u8>> {
         if !self.root().join(".gitmodules").exists() {
             return Ok(Vec::new());
         }
-        let command = self.git(&["submodule", "foreach", "--quiet", "--recursive", script]);
+        let command = self.git_in_sandbox(&["submodule", "foreach", "--quiet", "--recursive", script])?;
         command.env("EXCLUDES", self.root().join(".git/info/exclude")).run()
     }
 
@@ -29,7 +36,7 @@ impl Checkout {
     pub(super) fn restore_submodules(&self) -> Result<()> {
         self.in_each_submodule(RESET).map(drop).or_else(|_| {
             self.forget_prepared()?;
-            self.git(&["submodule", "deinit", "--quiet", "--force", "--all"]).run().map(drop)
+            self.git_in_sandbox(&["submodule", "deinit", "--quiet", "--force", "--all"])?.run().map(drop)
         })
     }
 
@@ -41,11 +48,8 @@ impl Checkout {
 
     /// Makes plain folders of the repositories that are no submodules, such as a project generator leaves.
     pub(super) fn flatten_stray_repos(&self) -> Result<()> {
-        let declared = fs::read(self.root().join(".gitmodules")).unwrap_or_default();
-        let is_declared = |path: &[u8]| {
-            let mut values = declared.lines().filter_map(|line| line.split_once_str("="));
-            values.any(|(key, value)| key.trim() == b"path" && value.trim().trim_with(|c| c == '"') == path)
-        };
+        let declared = submodule_paths(self.root());
+        let is_declared = |path: &[u8]| declared.iter().any(|declared| declared.as_os_str().as_bytes() == path);
         loop {
             let listed = self.git(&["ls-files", "-z", "--stage", "--others", "--exclude-standard"]).run()?;
             let repos = listed.split_str("\0").filter_map(|entry| {

@@ -6,7 +6,7 @@ use std::path::Path;
 use gix::ObjectId;
 use serde::{Deserialize, Serialize};
 
-use super::{Checkout, git_in, read_record};
+use super::{Checkout, add_all, read_record};
 use crate::config::Home;
 use crate::error::{Context, Result};
 use crate::git::{Extent, Git};
@@ -40,8 +40,7 @@ pub fn unsaved_diff(home: &Home, repo: &Repo, lane: &LaneId) -> Result<Option<Ve
             index.as_file().set_modified(found.modified()?)
         });
         copied.context("copy an index")?;
-        git_in(&root, &["add", "--all"]).env("GIT_INDEX_FILE", index.path()).run()?;
-        git_in(&root, &["write-tree"]).env("GIT_INDEX_FILE", index.path()).object_id()
+        add_all(&root, index.path())
     };
     let tree = tree_under_check(&slot)?.map_or_else(files_now, Ok)?;
     let git = Git::open(&root.join(".git"))?;

@@ -1,7 +1,7 @@
 //! Processes that have ended, that still run, or that wait for the test.
 
 use std::fs::{self, File};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Child, Command, Output};
 
 use rustix::process::{Pid, Signal, kill_process};
@@ -109,13 +109,13 @@ impl Gate {
     pub fn command(&self) -> String {
         let (reached, open) = (self.file("reached"), self.file("open"));
         format!(
-            "echo $$ >>{0}; while [ -e {0} ] && [ ! -e {1} ]; do sleep 0.01; done",
+            "exec 9>>{0}; flock -s 9; echo here >&9; while [ -e {0} ] && [ ! -e {1} ]; do sleep 0.01; done",
             reached.display(),
             open.display()
         )
     }
 
-    /// The ids of the shells that have come to it.
+    /// A line for each shell that has come to it.
     pub fn visitors(&self) -> Vec<String> {
         fs::read_to_string(self.file("reached")).unwrap_or_default().lines().map(str::to_owned).collect()
     }
@@ -127,11 +127,8 @@ impl Gate {
 
     #[track_caller]
     pub fn wait_for_visitors_to_end(&self) {
-        let is_running = |pid: &String| {
-            let listed = Command::new("ps").args(["-o", "stat=", "-p", pid]).current_dir(Path::new("/")).output();
-            listed.unwrap().stdout.trim_ascii().first().is_some_and(|&state| state != b'Z')
-        };
-        wait_until("the commands have ended", || !self.visitors().iter().any(is_running));
+        // Each holds a lock, as a process's id means nothing outside its sandbox.
+        wait_until("the commands have ended", || File::open(self.file("reached")).unwrap().try_lock().is_ok());
     }
 
     pub fn open(&self) {

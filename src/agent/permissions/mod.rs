@@ -1,0 +1,182 @@
+//! Whether a model may make a call. A deny always wins.
+
+mod commands;
+mod rules;
+
+use std::cell::RefCell;
+use std::path::Path;
+
+use async_trait::async_trait;
+
+pub use rules::Kind;
+use rules::Rule;
+
+use crate::config::{Config, PermissionMode, Place, RuleLists};
+use crate::error::Result;
+use crate::protocol::pattern::{covers_path, literally, matches_path};
+use crate::protocol::{Decision, Grantor};
+use crate::syntax::shell::Script;
+
+pub enum Approval {
+    Once,
+    Conversation,
+    /// The approver has stored the rule.
+    Stored(Place),
+    /// With a reason for the model, which may be empty.
+    Refused(String),
+}
+
+/// Someone who is there to be asked.
+#[async_trait(?Send)]
+pub trait Approver {
+    /// `rule` allows exactly this command.
+    async fn ask(&self, command: &str, rule: &str) -> Approval;
+}
+
+pub struct Permissions {
+    allow: Vec<Rule>,
+    deny: Vec<Rule>,
+    pub mode: PermissionMode,
+    pub approver: Option<Box<dyn Approver>>,
+    approved: RefCell<Vec<String>>,
+}
+
+fn denied_by(rule: &Rule) -> Decision {
+    Decision::denied(rule.from, format!("The rule `{}` denies this.", rule.written))
+}
+
+impl Permissions {
+    /// A path in a rule may be absolute, inside the clone at `root`.
+    pub fn new(config: &Config, flags: &RuleLists, root: Option<&Path>) -> Result<Self> {
+        let parse = |stored: &[String], given: &[String]| -> Result<_> {
+            let mut rules =
+                [Rule::parse_all(given, Grantor::Cli)?, Rule::parse_all(stored, Grantor::Allowlist)?].concat();
+            for path in
+                rules.iter_mut().filter(|rule| rule.kind != Kind::Bash).filter_map(|rule| rule.specifier.as_mut())
+            {
+                let inside = root.and_then(|root| Path::new(path).strip_prefix(root).ok()?.to_str());
+                *path = inside.map_or(path.clone(), str::to_owned);
+            }
+            Ok(rules)
+        };
+        Ok(Self {
+            allow: parse(&config.permissions.allow, &flags.allow)?,
+            deny: parse(&config.permissions.deny, &flags.deny)?,
+            mode: config.mode.unwrap_or_default(),
+            approver: None,
+            approved: RefCell::default(),
+        })
+    }
+
+    /// The patterns that are denied to `kind`.
+    pub fn denied_paths(&self, kind: Kind) -> Vec<String> {
+        let rules = self.deny.iter().filter(|rule| rule.kind == kind);
+        rules.map(|rule| rule.specifier.as_deref().unwrap_or("**").to_owned()).collect()
+    }
+
+    pub fn denies_all(&self, kind: Kind) -> bool {
+        self.deny.iter().any(|rule| rule.kind == kind && rule.specifier.is_none())
+    }
+
+    fn denial(&self, kind: Kind, path: &str) -> Option<&Rule> {
+        // A leading slash may mean the top of the repo, as in .gitignore.
+        let covers = |pattern: &str| covers_path(pattern.trim_start_matches('/'), path);
+        self.deny.iter().find(|rule| rule.kind == kind && rule.specifier.as_deref().is_none_or(covers))
+    }
+
+    pub fn denies(&self, kind: Kind, path: &str) -> bool {
+        self.denial(kind, path).is_some()
+    }
+
+    /// Whether an allow rule picks out `path` by its name, as it takes to lift the default deny.
+    pub fn allows_by_name(&self, path: &str) -> bool {
+        let patterns =
+            self.allow.iter().filter(|rule| rule.kind == Kind::Read).filter_map(|rule| rule.specifier.as_deref());
+        patterns.filter(|it| !it.trim_end_matches('*').ends_with('/') && *it != "**").any(|it| matches_path(it, path))
+    }
+
+    /// The allow rules on the command line are all that their kind of tool may do. Stored ones only spare a question.
+    fn allowance(&self, kind: Kind, matches: impl Fn(&str) -> bool) -> Option<Decision> {
+        let rules: Vec<_> = self.allow.iter().filter(|rule| rule.kind == kind).collect();
+        let given: Vec<_> = rules.iter().copied().filter(|rule| rule.from == Grantor::Cli).collect();
+        let in_force = if given.is_empty() { &rules } else { &given };
+        match in_force.iter().find(|rule| rule.specifier.as_deref().is_none_or(&matches)) {
+            Some(rule) => Some(Decision::allowed(rule.from, format!("The rule `{}` allows this.", rule.written))),
+            None if given.is_empty() => None,
+            None => {
+                let allowed: Vec<_> = given.iter().map(|rule| format!("`{}`", rule.written)).collect();
+                let chaining = if kind == Kind::Bash { " A wildcard covers only one plain command." } else { "" };
+                Some(Decision::denied(
+                    Grantor::Cli,
+                    format!("This is denied: only {} is allowed.{chaining}", allowed.join(", ")),
+                ))
+            }
+        }
+    }
+
+    /// For a tool of `kind` on the file at `path`, from the top of the repo.
+    pub fn on_file(&self, kind: Kind, path: &str) -> Decision {
+        if let Some(rule) = self.denial(kind, path).or_else(|| self.denial(Kind::Read, path)) {
+            return denied_by(rule);
+        }
+        let allowance = |kind| self.allowance(kind, |pattern| matches_path(pattern.trim_start_matches('/'), path));
+        let as_reading = || allowance(Kind::Read).filter(|_| matches!(kind, Kind::Grep | Kind::Ladder));
+        allowance(kind)
+            .or_else(as_reading)
+            .unwrap_or_else(|| Decision::allowed(Grantor::Auto, "It is inside the repo."))
+    }
+
+    /// Whether the allow rules of `kind` leave out `path`.
+    pub fn narrows(&self, kind: Kind, path: &str) -> bool {
+        self.allowance(kind, |pattern| matches_path(pattern.trim_start_matches('/'), path))
+            .is_some_and(|it| !it.is_allowed)
+    }
+
+    pub fn may_list(&self, path: &str) -> bool {
+        !self.denies(Kind::Glob, path) && !self.narrows(Kind::Glob, path)
+    }
+
+    /// For a tool that goes through many files, each of which is then judged.
+    pub fn on_search(&self, kind: Kind, folder: &str) -> Decision {
+        let denial =
+            self.denial(kind, folder).or_else(|| self.denial(Kind::Read, folder).filter(|_| !folder.is_empty()));
+        denial.map_or_else(|| Decision::allowed(Grantor::Auto, "It is inside the repo."), denied_by)
+    }
+
+    pub async fn on_command(&self, line: &str, script: &Script) -> Decision {
+        let mut rules = self.deny.iter().filter(|rule| rule.kind == Kind::Bash).peekable();
+        if let Some(rule) =
+            rules.clone().find(|rule| rule.specifier.as_ref().is_none_or(|it| commands::denies(it, line, script)))
+        {
+            return denied_by(rule);
+        }
+        if let Some(rule) = rules.peek().filter(|_| script.is_unclear) {
+            let reason =
+                format!("This is denied: it is unclear what it runs, and `{}` may apply. Spell it out.", rule.written);
+            return Decision::denied(rule.from, reason);
+        }
+        if let Some(decision) = self.allowance(Kind::Bash, |pattern| commands::allows(pattern, line)) {
+            return decision;
+        }
+        let approver = match (self.mode, &self.approver) {
+            (PermissionMode::Yolo, _) => return Decision::allowed(Grantor::Auto, "The mode is yolo."),
+            (_, None) => return Decision::allowed(Grantor::Auto, "Nobody is there to ask."),
+            _ if self.approved.borrow().iter().any(|approved| approved == line) => {
+                return Decision::allowed(Grantor::Cache, "The user approved it earlier.");
+            }
+            (_, Some(approver)) => approver,
+        };
+        let approved = Decision::allowed(Grantor::User, "The user approved it.");
+        let approval = approver.ask(line, &format!("Bash({})", literally(line.trim()))).await;
+        if matches!(approval, Approval::Conversation | Approval::Stored(_)) {
+            self.approved.borrow_mut().push(line.to_owned());
+        }
+        match approval {
+            Approval::Once | Approval::Conversation => approved,
+            Approval::Stored(place) => Decision { persist: Some(place.to_string()), ..approved },
+            Approval::Refused(reason) => {
+                Decision::denied(Grantor::User, format!("The user denied this. {reason}").trim_end())
+            }
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! The files that are kept from the model: those that a `Read` rule denies, `.env` files and private keys.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::Toolbox;
+use crate::agent::permissions::Kind;
+use crate::config::OWN_FOLDER;
+use crate::error::Result;
+use crate::git::Git;
+use crate::secrets::{self, Secrets, without_private_keys};
+use crate::workspace::Limits;
+
+const TEMPLATES: [&str; 5] = ["example", "sample", "template", "dist", "defaults"];
+const KEY_EXTENSIONS: [&str; 6] = ["pem", "key", "p8", "asc", "priv", "pk8"];
+const KEY_STORES: [&str; 5] = ["p12", "pfx", "jks", "keystore", "ppk"];
+/// Large, and full of other people's test keys. They are searched only if a rule names them.
+const DEPENDENCIES: [&str; 6] = ["node_modules", "target", ".venv", "venv", ".tox", "site-packages"];
+const MAX_MASKED_BYTES: u64 = 1 << 20;
+
+fn name_of(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().to_lowercase()
+}
+
+fn is_env_file(path: &Path) -> bool {
+    let name = name_of(path);
+    secrets::is_env_name(&name) && !name.split(['.', '-', '_']).any(|part| TEMPLATES.contains(&part)) && !path.is_dir()
+}
+
+/// A key in a file of any other name is masked where it appears.
+fn is_key_file(path: &Path) -> bool {
+    let name = name_of(path);
+    let extension = name.rsplit_once('.').unwrap_or_default().1;
+    let may_hold_one = KEY_EXTENSIONS.contains(&extension)
+        || (extension.is_empty() && (name.starts_with("id_") || name.ends_with("key")));
+    KEY_STORES.contains(&extension)
+        || (may_hold_one && small_file(path).is_some_and(|it| secrets::holds_private_key(&it)))
+}
+
+fn small_file(path: &Path) -> Option<Vec<u8>> {
+    path.metadata()
+        .ok()
+        .filter(|found| found.is_file() && found.len() <= MAX_MASKED_BYTES)
+        .and_then(|_| fs::read(path).ok())
+}
+
+/// The files and folders of a checkout that a command may not read, or may not write.
+#[derive(Default)]
+pub struct Survey {
+    pub hidden: Vec<PathBuf>,
+    read_only: Vec<PathBuf>,
+}
+
+impl Toolbox {
+    pub(super) fn is_settings(path: &str) -> bool {
+        path.split('/')
+            .next()
+            .is_some_and(|top| [OWN_FOLDER, ".salmonloop"].iter().any(|own| top.eq_ignore_ascii_case(own)))
+    }
+
+    /// `path` is from the top of the repo.
+    pub(super) fn is_secret(&self, path: &str) -> bool {
+        let real = self.shell.root().join(path);
+        (Self::is_settings(path) || is_env_file(&real) || is_key_file(&real)) && !self.permissions.allows_by_name(path)
+    }
+
+    pub fn is_hidden(&self, path: &str) -> bool {
+        self.permissions.denies(Kind::Read, path) || self.is_secret(path)
+    }
+
+    pub(super) fn survey(&self) -> Survey {
+        let (root, mut survey) = (self.shell.root(), Survey::default());
+        let patterns = [Kind::Read, Kind::Edit].map(|kind| self.permissions.denied_paths(kind)).concat().join(" ");
+        let mut folders = vec![root.to_owned()];
+        while let Some(folder) = folders.pop() {
+            for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+                let (path, name) = (entry.path(), entry.file_name().to_string_lossy().into_owned());
+                let relative = self.relative(&path);
+                if name == ".git" || relative == OWN_FOLDER {
+                    continue;
+                }
+                if self.is_hidden(&relative) {
+                    survey.hidden.push(path);
+                    continue;
+                }
+                let is_covered = survey.read_only.iter().any(|above| path.starts_with(above));
+                survey
+                    .read_only
+                    .extend((!is_covered && self.permissions.denies(Kind::Edit, &relative)).then(|| path.clone()));
+                let is_searched = !DEPENDENCIES.contains(&&*name) || patterns.contains(&name);
+                folders.extend((is_searched && entry.file_type().is_ok_and(|kind| kind.is_dir())).then_some(path));
+            }
+        }
+        let outside = self.permissions.denied_paths(Kind::Read).into_iter().filter_map(|pattern| {
+            let place = pattern.split('*').next()?;
+            let in_home = place.strip_prefix("~/").and_then(|inside| Some(self.shell.env().home()?.join(inside)));
+            in_home
+                .or(Some(place.into()))
+                .filter(|place| place.is_absolute() && !root.starts_with(place) && place.exists())
+        });
+        survey.hidden.extend(outside);
+        survey.read_only.extend(self.permissions.denies_all(Kind::Edit).then(|| root.to_owned()));
+        survey
+    }
+
+    pub(super) fn limits(&self, survey: &Survey, may_write_git: bool) -> Result<Limits> {
+        let root = self.shell.root();
+        let inside: Vec<_> = survey.hidden.iter().filter(|path| path.starts_with(root)).cloned().collect();
+        // Git, or a snapshot, has a copy of each of these.
+        let stored = if inside.is_empty() { Vec::new() } else { Git::open(root)?.unignored(&inside)? };
+        let matters = |path: &PathBuf| is_env_file(path) || self.permissions.denies(Kind::Read, &self.relative(path));
+        Ok(Limits {
+            hidden: survey.hidden.clone(),
+            read_only: survey.read_only.clone(),
+            hides_objects: stored.iter().any(matters),
+            // A commit would take a hidden file's stand-in for its content.
+            may_write_git: may_write_git && stored.is_empty(),
+        })
+    }
+
+    /// `text` without the keys that zz knows of, or any private key.
+    pub fn masked(&self, text: &str) -> String {
+        self.secrets.mask(&without_private_keys(text))
+    }
+
+    /// For what is recorded.
+    pub(in crate::agent) fn scrubbed(&self, text: &str) -> String {
+        self.secrets.scrubbed(text)
+    }
+
+    /// For the output of a command that could read the hidden files, as verify can.
+    pub fn without_hidden(&self, output: &str) -> String {
+        let (mut pieces, mut room) = (Vec::new(), MAX_MASKED_BYTES as usize);
+        let hidden = self.survey().hidden.into_iter();
+        for file in hidden.flat_map(|place| ignore::WalkBuilder::new(place).standard_filters(false).build()).flatten() {
+            let Some(content) = small_file(file.path()).filter(|content| content.len() <= room) else { continue };
+            room -= content.len();
+            for line in String::from_utf8_lossy(&content).trim_start_matches('\u{feff}').lines().map(str::trim) {
+                let (name, value) = line.split_once(['=', ':']).unwrap_or_default();
+                let value = value.trim().trim_matches(['"', '\'', ',']);
+                let is_credential = is_env_file(file.path()) || secrets::is_secret_name(name.trim_matches(['"', ' ']));
+                pieces.extend([line].into_iter().chain(is_credential.then_some(value)).map(str::to_owned));
+            }
+        }
+        Secrets::new(pieces.iter().filter(|piece| output.contains(piece.as_str()))).mask(&self.masked(output))
+    }
+}

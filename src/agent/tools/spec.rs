@@ -1,0 +1,86 @@
+//! The tools, as a model is told of them.
+
+use serde_json::json;
+
+use crate::agent::Kind;
+use crate::provider::ToolSpec;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case", ascii_case_insensitive)]
+pub enum Tool {
+    Read,
+    Grep,
+    Glob,
+    LadderSearch,
+    LadderRead,
+    Edit,
+    Write,
+    Delete,
+    Bash,
+    Review,
+}
+
+impl Tool {
+    /// The kind of permission rule that governs it.
+    pub fn kind(self) -> Kind {
+        match self {
+            Self::Read => Kind::Read,
+            Self::Grep => Kind::Grep,
+            Self::Glob => Kind::Glob,
+            Self::LadderSearch | Self::LadderRead => Kind::Ladder,
+            Self::Edit | Self::Write | Self::Delete => Kind::Edit,
+            Self::Bash => Kind::Bash,
+            Self::Review => Kind::Other,
+        }
+    }
+
+    pub fn spec(self) -> ToolSpec {
+        // A parameter is its name, its type, and whether it is required.
+        let (description, parameters): (_, &[(&str, &str, bool)]) = match self {
+            Self::Read => (
+                "Read a text file, or list a folder. For a long file, `offset` is the first line (from 1) and `limit` the number of lines.",
+                &[("path", "string", true), ("offset", "integer", false), ("limit", "integer", false)],
+            ),
+            Self::Grep => (
+                "Search files for a regular expression, under `path` if given.",
+                &[("pattern", "string", true), ("path", "string", false)],
+            ),
+            Self::Glob => {
+                ("List the files whose paths match a pattern such as `src/**/*.rs`.", &[("pattern", "string", true)])
+            }
+            Self::LadderSearch => (
+                "Search the repository's index for plain words or a name. Gives the best files and functions, with their lines, and past changes and issues. Try it before `grep`.",
+                &[("query", "string", true)],
+            ),
+            Self::LadderRead => (
+                "Read the index's outline of a file or folder (`_repo` for the top), as it is on the branch, without your edits.",
+                &[("path", "string", true)],
+            ),
+            Self::Edit => (
+                "Replace the text `old`, which must occur exactly once in the file, with `new`.",
+                &[("path", "string", true), ("old", "string", true), ("new", "string", true)],
+            ),
+            Self::Write => {
+                ("Create a file, or replace all of one.", &[("path", "string", true), ("content", "string", true)])
+            }
+            Self::Delete => ("Remove a file.", &[("path", "string", true)]),
+            Self::Bash => (
+                "Run a command at the top of the checkout, in a sandbox, with no input and for at most ten minutes.",
+                &[("command", "string", true)],
+            ),
+            Self::Review => (
+                "Give your verdict, and the reason for it.",
+                &[("approve", "boolean", true), ("reason", "string", true)],
+            ),
+        };
+        let properties: serde_json::Map<_, _> =
+            parameters.iter().map(|(name, kind, _)| ((*name).to_owned(), json!({ "type": kind }))).collect();
+        let required: Vec<_> =
+            parameters.iter().filter(|(.., is_required)| *is_required).map(|(name, ..)| name).collect();
+        ToolSpec {
+            name: self.into(),
+            description,
+            parameters: json!({ "type": "object", "properties": properties, "required": required }),
+        }
+    }
+}

@@ -1,0 +1,163 @@
+//! What one run has changed in a working tree, step by step, so that it can be undone or carried to another tree
+//! without touching what anyone else did meanwhile.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::time::{Duration, SystemTime};
+
+use bstr::BString;
+
+use super::snapshots::{SnapshotKind, Snapshots, overlaps, paths_of};
+use crate::error::{Error, Result};
+use crate::git::{Change, EntryKind, Git, Version, Working};
+use crate::text;
+
+/// A file before and after.
+type Step = (Option<Version>, Option<Version>);
+
+pub struct Journal {
+    pub git: Git,
+    start: Working,
+    steps: RefCell<BTreeMap<BString, Vec<Step>>>,
+    /// Before and after each command that may have changed the index.
+    index_steps: RefCell<Vec<(Working, Working)>>,
+}
+
+/// The writes that take steps in files which may have changed since.
+#[derive(Default)]
+struct Plan {
+    writes: Vec<Change>,
+    conflicts: Vec<String>,
+    /// The paths where something that is no part of the plan is in the way.
+    blocked: Vec<String>,
+}
+
+impl Plan {
+    fn new(git: &Git, now: &Working, steps: BTreeMap<BString, Vec<Step>>) -> Result<Self> {
+        let (mut plan, not_covered) = (Self::default(), git.not_covered(now)?);
+        for (path, steps) in &steps {
+            let old = git.entry(now.files, path)?.filter(|version| !version.is_tree());
+            let (mut new, mut conflicts) = (old, false);
+            for &(from, to) in steps {
+                let merged = git.merge_file(from, new, to)?;
+                (new, conflicts) = (merged.unwrap_or(to), conflicts || merged.is_none());
+            }
+            plan.conflicts.extend(conflicts.then(|| path.to_string()));
+            plan.writes.extend((new != old).then(|| Change { path: path.clone(), renamed_from: None, old, new }));
+        }
+        for write in std::mem::take(&mut plan.writes) {
+            let is_foreign = |other: &BString| write.new.is_some() && !steps.contains_key(other);
+            if overlaps(&write.path, &not_covered) || git.in_the_way(&write.path)?.iter().any(is_foreign) {
+                plan.blocked.push(write.path.to_string());
+            } else {
+                plan.writes.push(write);
+            }
+        }
+        Ok(plan)
+    }
+}
+
+impl Journal {
+    pub fn new(git: Git, start: Working) -> Self {
+        Self { git, start, steps: RefCell::default(), index_steps: RefCell::default() }
+    }
+
+    fn record(&self, path: BString, step: Step) {
+        if step.0 != step.1 {
+            self.steps.borrow_mut().entry(path).or_default().push(step);
+        }
+    }
+
+    /// Records what `write` does to the file at `path`.
+    pub fn around_write<T>(&self, path: &[u8], write: impl FnOnce() -> T) -> Result<T> {
+        let (before, outcome) = (self.git.store_file(path)?, write());
+        self.record(path.into(), (before, self.git.store_file(path)?));
+        Ok(outcome)
+    }
+
+    /// Records what changes while `command` runs, among the files that git does not ignore.
+    pub async fn around_command<T>(&self, command: impl Future<Output = T>) -> Result<T> {
+        let before = self.now()?;
+        // The clock that dates files runs a little behind.
+        let (began, outcome) = (SystemTime::now() - Duration::from_millis(20), command.await);
+        let mut after = self.now()?;
+        let mut changes = self.git.changes(before.files, after.files)?;
+        if changes.iter().any(|change| change.path.ends_with(b".gitignore")) {
+            // A file that is ignored now has not gone, and one that no longer is was not made by this command.
+            let gone = changes.iter().filter(|change| change.new.is_none()).map(|change| change.path.clone());
+            after = self.git.capture(&gone.chain(self.paths()).collect::<Vec<_>>())?;
+            changes = self.git.changes(before.files, after.files)?;
+            changes.retain(|change| change.old.is_some() || self.git.is_newer_than(&change.path, began));
+        }
+        changes.into_iter().for_each(|change| self.record(change.path, (change.old, change.new)));
+        self.index_steps.borrow_mut().extend((before.side != after.side).then_some((before, after)));
+        Ok(outcome)
+    }
+
+    fn paths(&self) -> Vec<BString> {
+        self.steps.borrow().keys().cloned().collect()
+    }
+
+    /// From each file's first version to its last.
+    pub fn changes(&self) -> Vec<Change> {
+        let whole = |(path, steps): (&BString, &Vec<Step>)| {
+            let (old, new) = (steps.first()?.0, steps.last()?.1);
+            (old != new).then(|| Change { path: path.clone(), renamed_from: None, old, new })
+        };
+        self.steps.borrow().iter().filter_map(whole).collect()
+    }
+
+    /// With the ignored files that the run has written.
+    pub fn now(&self) -> Result<Working> {
+        self.git.capture(&self.paths())
+    }
+
+    /// Takes the run's changes out of the files, which are as in `now`, and out of the index. Returns the files where
+    /// someone else's edit could not be told from the run's, and went with it.
+    pub fn revert(&self, now: &Working) -> Result<Vec<String>> {
+        let git = &self.git;
+        let backwards =
+            |(path, steps): (_, Vec<Step>)| (path, steps.iter().rev().map(|&(old, new)| (new, old)).collect());
+        let plan = Plan::new(git, now, self.steps.borrow().clone().into_iter().map(backwards).collect())?;
+        git.write_files(git.top()?, &plan.writes, &self.start)?;
+        self.index_steps.borrow().iter().rev().try_for_each(|(before, after)| git.write_index(after, before))?;
+        if !plan.blocked.is_empty() {
+            return Err(Error::conflict(format!("Other files are in the way of {}.", text::some_of(&plan.blocked))));
+        }
+        Ok(plan.conflicts)
+    }
+
+    /// `state` of the clone `other`, with the run's changes in place of its files. Nothing is written there but objects.
+    pub fn laid_over(&self, other: &Git, state: &Working) -> Result<Working> {
+        other.with_changes(state, &self.changes_for(other)?)
+    }
+
+    fn changes_for(&self, other: &Git) -> Result<Vec<Change>> {
+        let changes = self.changes();
+        let versions = changes.iter().flat_map(|change| [change.old, change.new]).flatten();
+        versions.filter(|it| it.kind != EntryKind::Commit).try_for_each(|it| other.import_tree(&self.git, it.id))?;
+        Ok(changes)
+    }
+
+    /// Makes all of the run's changes in the clone `other`, or none.
+    pub fn carry_to(&self, other: &Git) -> Result<()> {
+        let now = other.capture(&self.paths())?;
+        let steps = self.changes_for(other)?.into_iter().map(|change| (change.path, vec![(change.old, change.new)]));
+        let Plan { writes, conflicts, blocked } = Plan::new(other, &now, steps.collect())?;
+        let clashes = [conflicts, blocked].concat();
+        if !clashes.is_empty() {
+            return Err(Error::conflict(format!("The change conflicts with your own in {}.", clashes.join(", "))));
+        }
+        if writes.iter().any(|write| self.git.entry(self.start.files, &write.path).ok().flatten() != write.old) {
+            let message = format!("Before merging a run's change into {}", text::some_of(&paths_of(&writes)));
+            Snapshots(other).save(now.clone(), SnapshotKind::Saved, &message)?;
+        }
+        other.write_files(other.top()?, &writes, &now).inspect_err(|_| {
+            let back = |write: &Change| Change { old: write.new, new: write.old, ..write.clone() };
+            let (added, others): (Vec<_>, Vec<_>) = writes.iter().map(back).partition(|write| write.new.is_none());
+            for write in added.into_iter().chain(others) {
+                let _ = other.top().and_then(|top| other.write_files(top, &[write], &now));
+            }
+        })
+    }
+}
