@@ -10,8 +10,8 @@ use crate::protocol::{Rung, diff_text};
 use crate::syntax;
 
 pub const DEFAULT_BUDGET: usize = 30_000;
-/// About seven hundred tokens.
-const PLACES_CHARS: usize = 2_800;
+/// About a thousand tokens.
+const PLACES_CHARS: usize = 4_000;
 const MAX_IMPORTS: usize = 19;
 const MAX_DIFFED_FILES: usize = 200;
 /// Less than this of a text says nothing.

@@ -40,9 +40,9 @@ pub fn inside(context: &Context, git: &Git, path: &Path) -> Result<PathBuf> {
     let is_here = context.cwd.starts_with(root) && context.cwd.join(path).symlink_metadata().is_ok();
     for part in if is_here { &context.cwd } else { root }.join(path).components() {
         match part {
- Component::ParentDir => drop(full.pop()),
- part => full.push(part),
- }
+            Component::ParentDir => drop(full.pop()),
+            part => full.push(part),
+        }
     }
     let through_links = || Some(full.parent()?.canonicalize().ok()?.join(full.file_name()?));
     let found = [Some(full.clone()), through_links()]

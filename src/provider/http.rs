@@ -108,7 +108,7 @@ impl Endpoint {
 pub fn body(response: Response) -> impl Stream<Item = io::Result<Bytes>> + Unpin {
     let mut total = 0;
     response.bytes_stream().map(move |piece| {
-        let piece = piece.map_err(|cause| io::Error::other(cause.without_url()))?;
+        let piece = piece.map_err(|cause| io::Error::other(crate::error::causes(&cause.without_url())))?;
         total += piece.len();
         if total > MAX_BODY_BYTES { Err(io::Error::other("it passed 64 MiB")) } else { Ok(piece) }
     })

@@ -46,7 +46,8 @@ impl<'a> Author<'a> {
         let (writer, request) = match &job.worker.options.exec {
             Some(command) => {
                 let toolbox = job.toolbox(Role::Author, checkout)?;
-                let writer = Writer::Program { command, shell: checkout.shell().clone().into(), briefing: toolbox.briefing() };
+                let writer =
+                    Writer::Program { command, shell: checkout.shell().clone().into(), briefing: toolbox.briefing() };
                 (writer, brief.compose(&toolbox, toolbox.room())?.request)
             }
             None => {

@@ -1,6 +1,5 @@
 //! An edit changes what it names, and stays in the task's checkout.
 
-use crate::support::model::scripted;
 use crate::support::*;
 
 /// Has a model make `calls` and the change land. Returns what each call answered.
@@ -10,10 +9,6 @@ fn land(world: &World, calls: Vec<Reply>) -> Vec<String> {
     world.work(&[]).ok();
     assert_eq!(world.landed(), [id]);
     model.conversation().tool_results().into_iter().map(str::to_owned).collect()
-}
-
-fn edit(path: &str, old: &str, new: &str) -> Reply {
-    call("edit", json!({ "path": path, "old": old, "new": new }))
 }
 
 #[test]

@@ -1,6 +1,5 @@
 //! The branch moves only to a merged tree that passed verify, and once for each task.
 
-use crate::support::model::scripted;
 use crate::support::*;
 
 /// A proposal that is approved, with its landing held at a gate in verify.

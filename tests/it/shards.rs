@@ -16,11 +16,11 @@ fn a_refusing_hook_gives_its_reason_and_the_edits_are_kept() {
 #[test]
 fn hooks_run_once_and_what_they_change_lands() {
     let world = World::linked(&[]);
-    world.write_script(".git/hooks/pre-commit", "echo ran >>~/runs; echo formatted >x; git add x");
+    world.write_script(".git/hooks/pre-commit", "echo ran >>$SHARED/runs; echo formatted >x; git add x");
     world.write_script(".git/hooks/commit-msg", r"printf '\n\nChange-Id: I1\n' >>$1");
     let (id, review) = world.propose("echo x >x");
     world.approve(&review);
-    assert_eq!([world.read("../home/runs"), world.read("x")], ["ran\n", "formatted\n"]);
+    assert_eq!([world.read("../runs"), world.read("x")], ["ran\n", "formatted\n"]);
     assert_eq!(world.sh("git log -1 --format=%b"), format!("Change-Id: I1\nZz-Ask: {id}"));
 }
 
@@ -46,12 +46,12 @@ fn a_shallow_clone_works() {
 
 #[test]
 fn prepare_runs_once_a_checkout_and_what_it_and_verify_make_never_lands() {
-    let prepare = "echo ran >>~/runs; mkdir -p deps; touch deps/lib";
+    let prepare = "echo ran >>$SHARED/runs; mkdir -p deps; touch deps/lib";
     let world = World::linked(&["--prepare", prepare, "--verify", "test -e deps/lib && touch report.xml"]);
     let (first, second) = (world.propose("echo x >x"), world.propose("test ! -e x && echo y >y"));
-    assert_eq!(world.read("../home/runs"), "ran\n");
+    assert_eq!(world.read("../runs"), "ran\n");
     world.propose("echo {} >package.json");
-    assert_eq!(world.read("../home/runs"), "ran\nran\n");
+    assert_eq!(world.read("../runs"), "ran\nran\n");
     world.approve(&first.1);
     world.approve(&second.1);
     assert_eq!(world.sh("ls"), "a.txt\nb.txt\nx\ny");
@@ -83,13 +83,13 @@ fn what_an_agent_does_with_git_stays_in_its_checkout() {
 
 #[test]
 fn variables_that_lead_to_the_users_clone_or_hold_keys_are_withheld() {
-    let world = World::linked(&["--verify", "env >~/seen"]);
+    let world = World::linked(&["--verify", "env >$SHARED/seen"]);
     world.set_env("PYTHONPATH", format!("{}/src:/opt/lib", world.clone.display()));
     world.set_env("CARGO_TARGET_DIR", "/shared/target");
     world.set_env("OPENAI_API_KEY", "sk-very-secret");
     world.set_env("HARMLESS", "kept");
     world.propose("echo x >x");
-    let seen = world.read("../home/seen");
+    let seen = world.read("../seen");
     assert_has(&seen, "PYTHONPATH=/opt/lib\n");
     assert_has(&seen, "HARMLESS=kept\n");
     for withheld in [&*world.clone.to_string_lossy(), "/shared/target", "sk-very-secret"] {

@@ -2,7 +2,6 @@
 
 use std::sync::Barrier;
 
-use crate::support::model::scripted;
 use crate::support::*;
 
 #[test]
@@ -140,13 +139,12 @@ fn a_worker_serves_the_repos_named_or_else_configured() {
 fn commands_cannot_wait_for_input_flood_the_model_or_leak_a_key() {
     let world = World::linked(&[]);
     world.set_env("OPENAI_API_KEY", "sk-very-secret");
-    world.write("../home/key", "sk-very-secret");
-    let bash = |command: &str| call("bash", json!({ "command": command }));
+    world.write("../key", "sk-very-secret");
     let model = world.model(scripted(vec![
         bash("echo x >x; git add x; git commit"),
         bash("cat; read x </dev/tty"),
         bash("echo start; head -c 50000000 /dev/zero | tr '\\0' x; echo end; exit 3"),
-        bash("echo \"[$OPENAI_API_KEY]\"; cat ~/key"),
+        bash("echo \"[$OPENAI_API_KEY]\"; cat $SHARED/key"),
     ]));
     world.post("Do it");
     let log = world.work(&[]).ok().all();

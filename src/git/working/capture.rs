@@ -99,7 +99,10 @@ impl<'a> Capture<'a> {
             let (path, stage) = (entry.path(&index), entry.stage_raw());
             match stage {
                 _ if is_staged(entry) => staged.set(None, path, version_of(entry))?,
-                0 => side.set(Some(INTENDED), path, Some(git.marker()?))?,
+                0 => {
+                    let (marker, kind) = (git.marker()?, version_of(entry).filter(|_| !entry.mode.is_submodule()));
+                    side.set(Some(INTENDED), path, kind.map(|it| Version { kind: it.kind, ..marker }))?;
+                }
                 _ => side.set(Some(&stage.to_string()), path, version_of(entry))?,
             }
         }
@@ -199,6 +202,6 @@ impl Git {
 
     /// Stands in a side tree where only the path matters.
     fn marker(&self) -> Result<Version> {
-        Ok(Version { kind: EntryKind::Blob, id: self.repo.write_blob([]).context("store a file")?.detach() })
+        Ok(Version { kind: EntryKind::Blob, id: self.repo.write_blob("-").context("store a file")?.detach() })
     }
 }

@@ -53,7 +53,7 @@ impl Git {
         Ok(())
     }
 
-    /// Gives the index what `to` has, for the paths where that differs from `from`. The files come first.
+    /// Gives the index what `to` has, for the paths where that differs from `from`.
     pub fn write_index(&self, from: &Working, to: &Working) -> Result<()> {
         let mut paths = BTreeSet::<BString>::new();
         for name in STAGES.into_iter().chain([INTENDED]) {
@@ -72,8 +72,8 @@ impl Git {
             let folder = self.side_folder(to, name)?;
             for path in &paths {
                 match self.entry(folder, path)?.filter(|version| !version.is_tree()) {
-                    Some(_) if name == INTENDED => {
-                        intended.extend(self.on_disk(path)?.symlink_metadata().map(|_| path))
+                    new @ Some(_) if name == INTENDED => {
+                        intended.push(Change { path: path.clone(), renamed_from: None, old: None, new });
                     }
                     Some(version) => lines.push(line(EntryMode::from(version.kind).value(), version.id, name, path)),
                     None => {}
@@ -82,9 +82,20 @@ impl Git {
         }
         self.in_top(&["update-index", "-z", "--index-info"])?.paths(lines).run()?;
         if !intended.is_empty() {
-            let add =
-                self.in_top(&["add", "--intent-to-add", "--force", "--pathspec-from-file=-", "--pathspec-file-nul"])?;
-            add.paths(intended).run()?;
+            // Git makes such an entry only for a file that is there, which the real one may no longer be.
+            let stand_ins = tempfile::tempdir().context("restore the index")?;
+            self.write_files(stand_ins.path(), &intended, to)?;
+            let add = [
+                "-c",
+                "core.fsmonitor=false",
+                "add",
+                "--intent-to-add",
+                "--force",
+                "--pathspec-from-file=-",
+                "--pathspec-file-nul",
+            ];
+            let add = GitCommand::new(stand_ins.path(), add).env("GIT_WORK_TREE", stand_ins.path());
+            add.env("GIT_DIR", self.repo.git_dir()).paths(intended.iter().map(|file| &file.path)).run()?;
         }
         // This only spares the next command some reading.
         let _ = self.in_top(&["update-index", "-q", "--ignore-submodules", "--unmerged", "--refresh"])?.run();

@@ -1,7 +1,6 @@
 //! Searching, by people and by agents.
 
 use super::*;
-use crate::support::model::scripted;
 
 #[test]
 fn a_definition_is_found_first_however_its_name_is_written() {

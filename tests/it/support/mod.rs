@@ -8,7 +8,7 @@ mod world;
 
 use std::time::{Duration, Instant};
 
-pub use model::{Reply, call, obedient, say};
+pub use model::{Reply, bash, call, edit, obedient, read, say, scripted, write};
 pub use process::{Background, Gate, Ran};
 pub use rustix::process::Signal;
 pub use serde_json::{Value, json};
@@ -35,6 +35,11 @@ fn comes_true(mut check: impl FnMut() -> bool) -> bool {
 #[track_caller]
 pub fn assert_has(text: &str, part: &str) {
     assert!(text.contains(part), "expected {part:?} in:\n{text}");
+}
+
+#[track_caller]
+pub fn assert_lacks(text: &str, part: &str) {
+    assert!(!text.contains(part), "did not expect {part:?} in:\n{text}");
 }
 
 #[track_caller]

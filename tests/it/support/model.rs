@@ -83,6 +83,22 @@ pub fn call(tool: &'static str, arguments: Value) -> Reply {
     Reply::Call(tool, arguments)
 }
 
+pub fn bash(command: &str) -> Reply {
+    call("bash", json!({ "command": command }))
+}
+
+pub fn read(path: &str) -> Reply {
+    call("read", json!({ "path": path }))
+}
+
+pub fn edit(path: &str, old: &str, new: &str) -> Reply {
+    call("edit", json!({ "path": path, "old": old, "new": new }))
+}
+
+pub fn write(path: &str, content: &str) -> Reply {
+    call("write", json!({ "path": path, "content": content }))
+}
+
 /// Approves every change, and for the task "create <path>" writes that file.
 pub fn obedient(request: &Request) -> Reply {
     if request.is_review() {
@@ -116,6 +132,15 @@ impl FakeModel {
 
     pub fn requests(&self) -> Vec<Request> {
         self.requests.lock().unwrap().clone()
+    }
+
+    pub fn results(&self) -> Vec<String> {
+        self.conversation().tool_results().into_iter().map(str::to_owned).collect()
+    }
+
+    /// All that was sent to it.
+    pub fn heard(&self) -> String {
+        self.requests().iter().map(|request| request.body.to_string()).collect()
     }
 
     /// The last request of an author, which holds its whole conversation.

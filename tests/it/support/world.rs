@@ -41,6 +41,8 @@ impl World {
             ("GIT_CEILING_DIRECTORIES", root.display().to_string()),
             ("GIT_CONFIG_NOSYSTEM", "1".into()),
             ("OLLAMA_HOST", closed_port.local_addr().unwrap().to_string()),
+            // In temp, so a sandboxed command can write there.
+            ("SHARED", root.display().to_string()),
             ("TERM", "xterm-256color".into()),
             ("TZ", "UTC".into()),
         ];
@@ -66,9 +68,13 @@ impl World {
         world
     }
 
+    pub fn small() -> Self {
+        Self::with_files(&[("a.txt", "one\ntwo\nthree\n"), ("b.txt", "b\n"), (".gitignore", "*.log\n")])
+    }
+
     /// With a small clone, linked with the `settings` flags.
     pub fn linked(settings: &[&str]) -> Self {
-        let world = Self::with_files(&[("a.txt", "one\ntwo\nthree\n"), ("b.txt", "b\n"), (".gitignore", "*.log\n")]);
+        let world = Self::small();
         world.zz(&[&["repo", "add"], settings].concat()).ok();
         world
     }
@@ -170,6 +176,18 @@ impl World {
 
     pub fn exists(&self, path: &str) -> bool {
         self.clone.join(path).exists()
+    }
+
+    /// `zz run`, with a model that gives `replies` in turn.
+    pub fn run(&self, replies: Vec<Reply>, options: &[&str]) -> (Ran, FakeModel) {
+        let model = self.model(super::model::scripted(replies));
+        (self.zz(&[&["run", "-i", "Do it"], options].concat()), model)
+    }
+
+    /// All that is staged, unstaged and untracked, with its content, and where `HEAD` is.
+    pub fn state(&self) -> String {
+        self.sh("git rev-parse HEAD; git status --porcelain -uall; git diff --cached --binary; git diff --binary
+            git ls-files -z --others --exclude-standard | xargs -0r cat")
     }
 
     /// Posts a task, and returns its id.
