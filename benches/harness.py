@@ -14,6 +14,21 @@ from typing import Any
 
 Command = Sequence[str]
 
+CODEX_CONFIG = """
+model = "mock"
+model_provider = "mock"
+model_providers.mock = {{ name = "mock", base_url = "http://127.0.0.1:{port}/v1", wire_api = "responses" }}
+projects."{clone}".trust_level = "trusted"
+approval_policy = "never"
+sandbox_mode = "workspace-write"
+web_search = "disabled"
+check_for_update_on_startup = false
+cli_auth_credentials_store = "file"
+analytics.enabled = false
+tui.show_tooltips = false
+features = {{ apps = false, plugins = false, remote_plugin = false, daemon_auto_start = false }}
+"""
+
 
 @dataclass
 class Timing:
@@ -34,8 +49,12 @@ def report(work: str, ours: object, peer: object, ratio: float | None = None, ta
     """Prints one row of the table."""
     verdict = ""
     if ratio is not None and target is not None:
-        verdict = f"{ratio:.2f}× (target {target}×: {'met' if ratio <= target else 'MISSED'})"
+        verdict = f"{ratio:.3f}× (target {target}×: {'met' if ratio <= target else 'MISSED'})"
     print(f"| {work} | {ours} | {peer} | {verdict} |", flush=True)
+
+
+def compare(work: str, ours: Timing, name: str, peer: Timing, target: float) -> None:
+    report(work, ours, f"{name} {peer}", ours.median / peer.median, target)
 
 
 def find_peer(name: str) -> str | None:
@@ -57,6 +76,10 @@ class World:
         os.chdir(self.clone)
         self.own_packs = self.packs()
         self.zz("repo", "add", "--verify", "", "--prepare", "", "--hooks", "false")
+
+    def configure_codex(self, port: int) -> None:
+        (self.folder / ".codex").mkdir()
+        (self.folder / ".codex/config.toml").write_text(CODEX_CONFIG.format(clone=self.clone, port=port))
 
     def packs(self) -> set[Path]:
         return set((self.clone / ".git/objects/pack").iterdir())

@@ -4,7 +4,7 @@ import os
 import shutil
 from pathlib import Path
 
-from harness import Command, Timing, World, find_peer, report
+from harness import Command, World, compare, find_peer, report
 
 BUILDS = 5
 SEARCHES = 30
@@ -35,10 +35,6 @@ def cold_build(world: World) -> Command:
         pack.unlink()
     shutil.rmtree(world.folder / "zz/cache", ignore_errors=True)
     return build(world)
-
-
-def compare(work: str, ours: Timing, name: str, peer: Timing, target: float) -> None:
-    report(work, ours, f"{name} {peer}", ours.median / peer.median, target)
 
 
 def beside_aider(world: World, aider: str) -> None:

@@ -20,18 +20,6 @@ LANES, EVENTS, RUNGS, DIFF_LINES, AGENTS = 10_000, 100_000, 50_000, 20_000, 8
 LONG_RUN_SECONDS = 30
 DOWN, PAGE_DOWN, PAGE_UP = "j", "\x1b[6~", "\x1b[5~"
 
-CODEX_CONFIG = """
-model = "mock"
-model_provider = "mock"
-model_providers.mock = {{ name = "mock", base_url = "http://127.0.0.1:8099/v1", wire_api = "responses" }}
-projects."{clone}".trust_level = "trusted"
-check_for_update_on_startup = false
-cli_auth_credentials_store = "file"
-analytics.enabled = false
-tui.show_tooltips = false
-features = {{ apps = false, plugins = false, remote_plugin = false, daemon_auto_start = false }}
-"""
-
 GIVE_LANES = """
 INSERT INTO lanes (repo, id, name, objective, status, related_lanes, scope, task, agent, tokens, token_limit,
                    created_at, revision)
@@ -46,8 +34,7 @@ SELECT at, repo, 'l' || ask, type, ask, kind, actor, autonomous, verdict, payloa
 
 
 def beside_codex(world: World, codex: str) -> None:
-    (world.folder / ".codex").mkdir()
-    (world.folder / ".codex/config.toml").write_text(CODEX_CONFIG.format(clone=world.clone))
+    world.configure_codex(8099)
     contenders: list[tuple[Command, str]] = [([world.binary], "Lanes"), ([codex], "Ask Codex to do anything")]
 
     def first_frame(command: Command, text: str) -> float:

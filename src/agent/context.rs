@@ -6,12 +6,14 @@ use super::Toolbox;
 use super::whole_file::block;
 use crate::error::{Error, Result};
 use crate::git::{Change, Extent, Git, Working};
-use crate::protocol::{Rung, diff_text};
+use crate::protocol::{Rung, RungKind, diff_text};
 use crate::syntax;
 
 pub const DEFAULT_BUDGET: usize = 30_000;
 /// About a thousand tokens.
 const PLACES_CHARS: usize = 4_000;
+/// A task that names its file has little need of more.
+const PLACES_WHEN_NAMED: usize = 3;
 const MAX_IMPORTS: usize = 19;
 const MAX_DIFFED_FILES: usize = 200;
 /// Less than this of a text says nothing.
@@ -96,7 +98,7 @@ impl Opening {
 
 impl Brief<'_> {
     /// The task and its notes are never cut. The rest gets what they leave of `room`, the most specific first.
-    pub fn compose(self, toolbox: &Toolbox, room: usize) -> Result<Opening> {
+    pub fn compose(mut self, toolbox: &Toolbox, room: usize) -> Result<Opening> {
         let mut opening = Opening { request: String::new(), is_cut: false, room };
         let verify = self.verify.map(|command| format!("The change has to pass `{command}`."));
         let fixed: Vec<_> = [format!("Task: {}", self.task)].into_iter().chain(self.notes).chain(verify).collect();
@@ -119,6 +121,11 @@ impl Brief<'_> {
         let (diffs, untracked) =
             self.clone.map(|(git, state)| uncommitted(toolbox, git, state, &related)).transpose()?.unzip();
         let has_diffs = diffs.iter().flatten().any(|(_, files)| !files.is_empty());
+        let is_named = |rung: &Rung| rung.kind == RungKind::File && self.task.contains(&rung.path);
+        let wanted =
+            if self.focus.file.is_some() || self.places.iter().any(is_named) { PLACES_WHEN_NAMED } else { usize::MAX };
+        self.places.sort_by_key(|rung| !is_named(rung));
+        self.places.truncate(wanted);
         let places = toolbox.describe_hits(self.places).iter().map(|hit| toolbox.masked(hit)).collect::<Vec<_>>();
         let most = PLACES_CHARS.min(if has_diffs { opening.room / 3 } else { opening.room });
         opening.add_items("Places that may matter, from the repository's index:", places, most);

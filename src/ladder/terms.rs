@@ -15,7 +15,7 @@ const ENTRY_BYTES: usize = 5;
 const MAX_WORD_BYTES: usize = 80;
 /// The lengths of the starts of names that are indexed.
 const STARTS: [usize; 4] = [2, 3, 4, 6];
-const MAX_REMEMBERED_WORDS: usize = 50_000;
+const MAX_REMEMBERED_WORDS: usize = 100_000;
 const FILLER: &str = "a an and are as at be but by can do does for from has have how i if in into is it its of on or so \
                       than that the their them then there these they this to was we were what when where which while why \
                       will with would you";
@@ -39,16 +39,22 @@ const FIELDS: [(f64, f64, f64); 5] =
 /// Makes term vectors, remembering the words that it has split.
 #[derive(Default)]
 pub struct Terms {
-    known: FnvHashMap<Box<str>, Range<usize>>,
+    /// By a hash of the word, which is twice as wide as a term's.
+    known: FnvHashMap<u64, Range<u32>>,
     pool: Vec<Term>,
     counts: FnvHashMap<Term, [u16; 5]>,
     lengths: [usize; 5],
 }
 
-fn hash(word: &str) -> Term {
+fn wide_hash(word: &str) -> u64 {
     let mut hasher = FnvHasher::default();
     hasher.write(word.as_bytes());
-    (hasher.finish() ^ (hasher.finish() >> 32)) as Term
+    hasher.finish()
+}
+
+fn hash(word: &str) -> Term {
+    let wide = wide_hash(word);
+    (wide ^ (wide >> 32)) as Term
 }
 
 fn words(text: &str) -> impl Iterator<Item = &str> {
@@ -159,12 +165,12 @@ impl Terms {
 
     /// Where in the pool the terms of `word` are.
     fn learn(&mut self, word: &str) -> Range<usize> {
-        self.known.get(word).cloned().unwrap_or_else(|| {
-            let start = self.pool.len();
+        let place = self.known.entry(wide_hash(word)).or_insert_with(|| {
+            let start = self.pool.len() as u32;
             self.pool.extend(terms_of(word));
-            self.known.insert(word.into(), start..self.pool.len());
-            start..self.pool.len()
-        })
+            start..self.pool.len() as u32
+        });
+        place.start as usize..place.end as usize
     }
 
     /// The sum of the weights of those `wanted` terms that `text` has.

@@ -18,6 +18,8 @@ pub struct Proposal {
     pub summary: String,
     /// What the author saw. Landing runs the command again, on the merged tree.
     pub verify: Option<Check>,
+    /// No person wrote it.
+    pub autonomous: bool,
 }
 
 impl Proposal {

@@ -236,7 +236,12 @@ pub async fn reply(
     loop {
         let failure = match model.stream(prompt, on_text).await {
             Ok(mut reply) => {
-                let mut ids = HashSet::new();
+                // Some servers number each reply's calls from the start.
+                let earlier = prompt.messages.iter().filter_map(|message| match message {
+                    Message::ToolResult { call_id, .. } => Some(call_id.clone()),
+                    _ => None,
+                });
+                let mut ids: HashSet<_> = earlier.filter(|_| reply.blocks.is_empty()).collect();
                 for call in reply.calls.iter_mut().filter(|call| call.id.is_empty() || !ids.insert(call.id.clone())) {
                     call.id = format!("call_{}", crate::protocol::short_id());
                 }

@@ -3,7 +3,7 @@
 use super::job::{Job, Stop};
 use crate::error::Error;
 use crate::forge::ops::{LandFinish, LandPrepare, Landing};
-use crate::protocol::{Answer, Ask, AskStatus, Level, Phase};
+use crate::protocol::{Answer, Ask, AskStatus, Level, Phase, Proposal};
 use crate::text;
 
 impl Job {
@@ -18,7 +18,8 @@ impl Job {
                     return Ok(());
                 }
             };
-            let verify = self.verify_commit(&repo, &commit).await?;
+            let trusted = if self.claim.ask.payload_as::<Proposal>()?.autonomous { &tip } else { &commit };
+            let verify = self.verify_commit(&repo, &commit, trusted).await?;
             if verify.as_ref().is_some_and(|check| !check.passed)
                 && let Some(red) = self.baseline_failure(&repo, &tip).await?
             {

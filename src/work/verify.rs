@@ -80,16 +80,31 @@ impl Job {
         Ok(Some(check))
     }
 
-    /// Verifies `commit` in a checkout that no agent has written in. Nothing, if the repo has no verify command.
-    pub(super) async fn verify_commit(&self, repo: &Repo, commit: &CommitId) -> Result<Option<Check>> {
+    /// Verifies `commit` in a checkout that no agent has written in. Nothing, if the repo has no verify command. Only
+    /// the code of `trusted`, which may be the same commit, is prepared with the network.
+    pub(super) async fn verify_commit(
+        &self,
+        repo: &Repo,
+        commit: &CommitId,
+        trusted: &CommitId,
+    ) -> Result<Option<Check>> {
         if repo.settings.verify.is_none() {
             return Ok(None);
         }
         let (checkout, tree) = (self.checkout(repo, Purpose::Verify)?, self.git()?.tree_of(commit)?);
-        match self.fill_and_prepare(&checkout, commit, tree).await? {
-            None => self.verify(&checkout, tree).await,
-            failed => Ok(failed),
+        checkout.fill(commit, tree)?;
+        if checkout.prepare_needed(tree).is_some() {
+            // If that fails, the change may be what mends it.
+            if trusted != commit {
+                self.fill_and_prepare(&checkout, trusted, self.git()?.tree_of(trusted)?).await?;
+                checkout.fill(commit, tree)?;
+            }
+            if let Err(failed) = self.prepare(&checkout, commit, tree, trusted == commit).await? {
+                return Ok(Some(failed));
+            }
+            checkout.fill(commit, tree)?;
         }
+        self.verify(&checkout, tree).await
     }
 
     /// How the branch fails at `tip` with no change on it, if it does.
@@ -100,7 +115,7 @@ impl Job {
             return Ok(known.failure.clone());
         }
         self.note(Level::Info, format!("checking whether `{}` passes without this change", repo.settings.branch));
-        let failure = self.verify_commit(repo, tip).await?.filter(|check| !check.passed);
+        let failure = self.verify_commit(repo, tip, tip).await?.filter(|check| !check.passed);
         *last = Some(Baseline { of, at: Instant::now(), failure: failure.clone() });
         Ok(failure)
     }

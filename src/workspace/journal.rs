@@ -127,6 +127,11 @@ impl Journal {
         Ok(plan.conflicts)
     }
 
+    /// Takes the changes out of a checkout that is zz's own, where ignored files would be there for the next run.
+    pub fn erase(&self) {
+        write_back(&self.git, &self.changes(), &self.start);
+    }
+
     /// `state` of the clone `other`, with the run's changes in place of its files. Nothing is written there but objects.
     pub fn laid_over(&self, other: &Git, state: &Working) -> Result<Working> {
         other.with_changes(state, &self.changes_for(other)?)
@@ -141,7 +146,7 @@ impl Journal {
 
     /// Makes all of the run's changes in the clone `other`, or none.
     pub fn carry_to(&self, other: &Git) -> Result<()> {
-        let now = other.capture(&self.paths())?;
+        let now = other.capture_only(&self.paths())?;
         let steps = self.changes_for(other)?.into_iter().map(|change| (change.path, vec![(change.old, change.new)]));
         let Plan { writes, conflicts, blocked } = Plan::new(other, &now, steps.collect())?;
         let clashes = [conflicts, blocked].concat();
@@ -150,14 +155,17 @@ impl Journal {
         }
         if writes.iter().any(|write| self.git.entry(self.start.files, &write.path).ok().flatten() != write.old) {
             let message = format!("Before merging a run's change into {}", text::some_of(&paths_of(&writes)));
-            Snapshots(other).save(now.clone(), SnapshotKind::Saved, &message)?;
+            Snapshots(other).save(other.capture(&self.paths())?, SnapshotKind::Saved, &message)?;
         }
-        other.write_files(other.top()?, &writes, &now).inspect_err(|_| {
-            let back = |write: &Change| Change { old: write.new, new: write.old, ..write.clone() };
-            let (added, others): (Vec<_>, Vec<_>) = writes.iter().map(back).partition(|write| write.new.is_none());
-            for write in added.into_iter().chain(others) {
-                let _ = other.top().and_then(|top| other.write_files(top, &[write], &now));
-            }
-        })
+        other.write_files(other.top()?, &writes, &now).inspect_err(|_| write_back(other, &writes, &now))
+    }
+}
+
+/// Undoes as many of `writes` as it can.
+fn write_back(git: &Git, writes: &[Change], like: &Working) {
+    let back = |write: &Change| Change { old: write.new, new: write.old, ..write.clone() };
+    let (added, others): (Vec<_>, Vec<_>) = writes.iter().map(back).partition(|write| write.new.is_none());
+    for write in added.into_iter().chain(others) {
+        let _ = git.top().and_then(|top| git.write_files(top, &[write], like));
     }
 }

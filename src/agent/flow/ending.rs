@@ -29,8 +29,7 @@ impl Run<'_> {
             }
         }
         if let Some(checkout) = &bench.checkout {
-            // Ignored files would otherwise be there for the next run.
-            journal.revert(&journal.now()?)?;
+            journal.erase();
             checkout.mark_saved();
         }
         result

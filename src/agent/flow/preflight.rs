@@ -40,9 +40,7 @@ impl Run<'_> {
             self.refuse_if_dirty().map_err(|error| Setback::new(Code::ApplyBackFailed, "WORKSPACE_DIRTY", error))?;
             let checkout = bench.checkout.insert(self.check_out(&bench.start).await?);
             bench.shell = checkout.shell().clone();
-            let own = checkout.own_git()?;
-            let start = own.capture(&[])?;
-            Journal::new(own, start)
+            Journal::new(checkout.own_git()?, bench.start.clone())
         } else {
             Journal::new(git.clone(), bench.start.clone())
         }));

@@ -50,6 +50,7 @@ impl Serve<ChangesetSubmit> for Server {
                 message: commit.message,
                 summary: text::abridge(summary.trim(), 4000).into_owned(),
                 verify,
+                autonomous: !op.caller.is_person(),
             };
             op.answer(
                 &mut ask,

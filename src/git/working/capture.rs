@@ -49,13 +49,13 @@ impl Git {
             let listing = scope.spawn(|| listing.run());
             (Capture::of_tracked(self), listing.join().unwrap_or_else(|_| Err(Error::failed("Could not list files."))))
         });
-        let (mut capture, untracked) = (capture?, untracked?);
-        let mut others: BTreeSet<BString> = untracked.split_str("\0").map(Into::into).collect();
-        for path in include {
-            others.extend(self.in_the_way(path)?);
-        }
-        others.iter().filter(|path| !path.is_empty()).try_for_each(|path| capture.read(path.as_bstr()))?;
-        Ok(Working { head: self.head(), files: capture.files.write()?, side: capture.side.write()? })
+        capture?.finish(untracked?.split_str("\0").map(Into::into).collect(), include)
+    }
+
+    /// The files at or under `paths` alone, and no index.
+    pub fn capture_only(&self, paths: &[BString]) -> Result<Working> {
+        let [files, side] = [(); 2].map(|()| Editor::new(self, self.empty_tree()));
+        Capture { git: self, root: self.top()?, files: files?, side: side? }.finish(BTreeSet::new(), paths)
     }
 
     /// The files that would be lost if one were written at `path`. A repository among them ends in a slash.
@@ -142,6 +142,14 @@ impl<'a> Capture<'a> {
             }
         }
         Ok(capture)
+    }
+
+    fn finish(mut self, mut others: BTreeSet<BString>, include: &[BString]) -> Result<Working> {
+        for path in include {
+            others.extend(self.git.in_the_way(path)?);
+        }
+        others.iter().filter(|path| !path.is_empty()).try_for_each(|path| self.read(path.as_bstr()))?;
+        Ok(Working { head: self.git.head(), files: self.files.write()?, side: self.side.write()? })
     }
 
     /// Returns the paths that have no filter.

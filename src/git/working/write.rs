@@ -124,7 +124,11 @@ impl Git {
 
 /// With the folders that it leaves empty, as git does, but not the one that the user is in.
 fn remove(folder: &Path, relative: &Path) -> io::Result<()> {
-    fs::remove_file(folder.join(relative))?;
+    let file = folder.join(relative);
+    if file.parent().map(Path::canonicalize).transpose()?.as_deref() != file.parent() {
+        return Err(io::Error::other("a link has taken its folder's place"));
+    }
+    fs::remove_file(file)?;
     let (here, parents) = (std::env::current_dir().ok(), relative.ancestors().skip(1));
     let parents = parents.filter(|parent| !parent.as_os_str().is_empty()).map(|parent| folder.join(parent));
     let _ = parents.take_while(|parent| Some(parent) != here.as_ref()).try_for_each(fs::remove_dir);

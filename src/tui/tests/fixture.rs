@@ -88,6 +88,7 @@ impl App {
         let proposal = json!({
             "task": "task22", "description": task, "base": "a".repeat(40), "head": "b".repeat(40), "message": "Greet by name",
             "summary": "Says hello.", "verify": { "command": "make test", "passed": true, "millis": 1200, "output": "" },
+            "autonomous": true,
         });
         let about = |description: &str| json!({ "description": description });
         let asks = [
