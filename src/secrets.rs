@@ -38,8 +38,16 @@ pub fn holds_private_key(content: &[u8]) -> bool {
 /// Whether a variable of this name is likely to hold a credential.
 pub fn is_secret_name(name: &str) -> bool {
     let name = name.to_uppercase();
-    let words = "TOKEN SECRET PASSWORD PASSWD PASS APIKEY CREDENTIALS";
-    name.split(['_', '-', '.']).any(|word| among(words, word)) || name.ends_with("_KEY")
+    let (words, endings) = ("PASS PWD PAT CREDENTIALS", ["TOKEN", "SECRET", "PASSWORD", "PASSWD", "APIKEY"]);
+    name.split(['_', '-', '.']).any(|word| among(words, word) || endings.iter().any(|it| word.ends_with(it)))
+        || name.ends_with("_KEY")
+}
+
+/// For a line of a package manager's settings.
+pub fn has_credentials(line: &str) -> bool {
+    let line = line.to_lowercase();
+    ["_auth", "token", "password"].iter().any(|word| line.contains(word))
+        || line.split_once("://").is_some_and(|(_, rest)| rest.split('/').next().is_some_and(|host| host.contains('@')))
 }
 
 /// Whether `value` is unlike a word, so that masking it wherever it appears hides nothing else.

@@ -149,7 +149,8 @@ type Diffs = [(&'static str, Vec<String>); 2];
 fn uncommitted(toolbox: &Toolbox, git: &Git, state: &Working, only: &[String]) -> Result<(Diffs, BTreeSet<String>)> {
     let is_meant = |change: &Change| {
         let path = change.path.to_string();
-        (only.is_empty() || only.contains(&path)) && !toolbox.is_hidden(&path)
+        let was_hidden = change.renamed_from.as_ref().is_some_and(|old| toolbox.is_hidden(&old.to_string()));
+        (only.is_empty() || only.contains(&path)) && !toolbox.is_hidden(&path) && !was_hidden
     };
     let (untracked, unstaged): (Vec<_>, Vec<_>) =
         git.unstaged_changes(state)?.into_iter().partition(|change| change.old.is_none());
@@ -159,7 +160,10 @@ fn uncommitted(toolbox: &Toolbox, git: &Git, state: &Working, only: &[String]) -
     };
     let names = untracked.into_iter().take(MAX_DIFFED_FILES).filter(is_meant).map(|change| change.path.to_string());
     let both = [
-        ("The user's staged changes:", diffs(git.staged_changes(state)?)?),
+        (
+            "The user's staged changes:",
+            diffs(git.changes_with_renames(git.head_tree(state)?, git.staged_tree(state)?)?)?,
+        ),
         ("The user's unstaged changes:", diffs(unstaged)?),
     ];
     Ok((both, names.collect()))

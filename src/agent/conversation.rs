@@ -22,6 +22,8 @@ enum Record {
     Message(Message),
     /// From here on, the model gets these in place of all before.
     Compacted(Vec<Message>),
+    /// A turn was seen through.
+    Ended,
 }
 
 pub enum Which<'a> {
@@ -35,6 +37,8 @@ pub struct Conversation {
     pub id: String,
     /// What the model is to get of earlier runs. Every call in it has a result.
     pub(super) earlier: Vec<Message>,
+    /// Its last turn was not seen through.
+    pub(super) was_broken: bool,
     file: File,
     secrets: Secrets,
 }
@@ -92,7 +96,7 @@ impl Conversation {
                 Error::conflict(format!("Session {id} is in use.")).hint("Wait for that run, or start a new one.")
             );
         }
-        let (mut earlier, mut is_new) = (Vec::new(), true);
+        let (mut earlier, mut is_new, mut was_broken) = (Vec::new(), true, false);
         for line in BufReader::new(&file).split(b'\n') {
             match serde_json::from_slice(&line.context(&doing)?) {
                 Ok(Record::Format(FORMAT)) => is_new = false,
@@ -100,7 +104,11 @@ impl Conversation {
                     return Err(Error::invalid(format!("A newer zz wrote session {id}."))
                         .hint("Upgrade zz, or start a new one."));
                 }
-                Ok(Record::Message(message)) => push_whole(&mut earlier, Some(message)),
+                Ok(Record::Message(message)) => {
+                    was_broken = true;
+                    push_whole(&mut earlier, Some(message));
+                }
+                Ok(Record::Ended) => was_broken = false,
                 Ok(Record::Compacted(messages)) => earlier = messages,
                 // A kill cut it short.
                 Err(_) => {}
@@ -110,7 +118,7 @@ impl Conversation {
         let start =
             if is_new { serde_json::to_string(&Record::Format(FORMAT)).context(&doing)? } else { String::new() };
         writeln!(file, "{start}").context(&doing)?;
-        Ok(Self { id, earlier, file, secrets })
+        Ok(Self { id, earlier, was_broken, file, secrets })
     }
 
     fn scrubbed(&self, message: &Message) -> serde_json::Result<Message> {
@@ -130,6 +138,11 @@ impl Conversation {
     fn write(&self, record: serde_json::Result<Record>) -> Result<()> {
         let line = record.and_then(|record| serde_json::to_string(&record)).context("save the conversation")?;
         (&self.file).write_all(format!("{line}\n").as_bytes()).context("save the conversation")
+    }
+
+    /// Without this, the next turn only takes more care.
+    pub(super) fn mark_ended(&self) {
+        let _ = self.write(Ok(Record::Ended));
     }
 
     pub(super) fn add(&self, message: &Message) -> Result<()> {

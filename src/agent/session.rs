@@ -1,5 +1,7 @@
 //! The loop between a model and its tools.
 
+use std::sync::{Mutex, PoisonError};
+
 use tokio_util::sync::CancellationToken;
 
 use super::context::Brief;
@@ -18,6 +20,7 @@ const MAX_SETBACKS: u32 = 3;
 const USUAL_WINDOW: u64 = 200_000;
 /// On the low side, as code runs.
 const BYTES_PER_TOKEN: usize = 3;
+const MAX_HELD_BYTES: usize = 2000;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Budget {
@@ -128,6 +131,11 @@ impl<'a> Session<'a> {
         self.history.push(Message::User(text.to_owned()));
     }
 
+    /// Records that the turn was seen through, so that the next need not wonder.
+    pub fn mark_ended(&self) {
+        self.history.conversation.iter().for_each(Conversation::mark_ended);
+    }
+
     /// The first request for `brief`.
     pub fn request_for(&self, mut brief: Brief<'_>) -> Result<String> {
         if self.text_format.is_some() && self.role.writes() {
@@ -186,14 +194,26 @@ impl<'a> Session<'a> {
 
     async fn ask(&self, prompt: Prompt<'_>, is_shown: bool) -> Result<Reply, Halt> {
         let emit = self.emit;
-        let on_text = |text: &str| {
-            if is_shown && !text.is_empty() {
-                emit(Event::Delta { text: text.to_owned() });
+        let (held, secrets) = (Mutex::new(String::new()), &self.toolbox.secrets);
+        // A secret can be masked only whole, so what may be the start of one waits for its end.
+        let pass_on = |text: &str, is_last: bool| {
+            let mut held = held.lock().unwrap_or_else(PoisonError::into_inner);
+            held.push_str(text);
+            let end =
+                held.trim_end_matches(|c: char| !is_last && c.is_ascii_graphic() && held.len() < MAX_HELD_BYTES).len();
+            if is_shown && end > 0 {
+                emit(Event::Delta { text: secrets.scrubbed(held.drain(..end).as_str()) });
             }
         };
-        let on_retry = |failure: &Failure, wait| emit(Event::note(Level::Warning, failure.retry_note(wait)));
+        let on_text = |text: &str| pass_on(text, false);
+        let on_retry = |failure: &Failure, wait| {
+            pass_on("", true);
+            emit(Event::note(Level::Warning, failure.retry_note(wait)));
+        };
         let asking = provider::reply(&*self.connected.model, prompt, &on_text, on_retry);
-        self.cancel.run_until_cancelled(asking).await.ok_or(Halt::Interrupted)?.map_err(Halt::Provider)
+        let reply = self.cancel.run_until_cancelled(asking).await;
+        pass_on("", true);
+        reply.ok_or(Halt::Interrupted)?.map_err(Halt::Provider)
     }
 
     fn count(&mut self, reply: &Reply) {
@@ -260,8 +280,9 @@ impl<'a> Session<'a> {
             },
             _ => (text.clone(), Vec::new()),
         };
+        let prose = self.toolbox.secrets.scrubbed(&prose);
         if !prose.trim().is_empty() {
-            (self.emit)(Event::Said { text: self.toolbox.scrubbed(&prose) });
+            (self.emit)(Event::Said { text: prose.clone() });
         }
         if !text.trim().is_empty() || !calls.is_empty() {
             self.history.push(Message::Assistant { text, calls: calls.clone(), blocks });

@@ -9,7 +9,7 @@ use super::output::remark;
 use super::settings::one_of;
 use crate::agent::context::{DiffScope, Focus};
 use crate::agent::{Leeway, Permissions, Project, Setup};
-use crate::config::{self, AUTONOMOUS, Config, Layer, RuleLists};
+use crate::config::{self, AUTONOMOUS, CONFIG_PATH, Config, Layer, RuleLists};
 use crate::error::{Error, Result};
 use crate::git::Git;
 use crate::protocol::limits;
@@ -129,7 +129,7 @@ impl ConfigArgs {
     pub fn layers(&self, context: &Context, root: Option<&Path>) -> Result<Vec<Layer>> {
         let in_repo = |path: &PathBuf| root.map(|root| root.join(path)).filter(|path| path.exists());
         let named = self.config.as_ref().map(|path| in_repo(path).unwrap_or_else(|| context.cwd.join(path)));
-        config::repo_layers(&context.env, root, named.as_deref(), !self.no_config_file)
+        config::repo_layers(&context.env, root.map(settings_folder).as_deref(), named.as_deref(), !self.no_config_file)
     }
 
     /// With a warning for each thing in `layers` that is ignored. `adjust` applies a command's own flags.
@@ -141,17 +141,24 @@ impl ConfigArgs {
         adjust: impl FnOnce(&mut Config),
     ) -> Result<(Setup, Vec<String>)> {
         let leeway = self.leeway.leeway(context);
-        Permissions::new(&Config::default(), &leeway.rules, None)
+        Permissions::new(&Config::default(), &leeway.rules, None, &context.env)
             .map_err(|error| Error::usage(error.message).hint(error.hint.unwrap_or_default()))?;
         let (mut config, warnings) = leeway.settle(&context.home, &context.config, layers);
         adjust(&mut config);
-        let permissions = Permissions::new(&config, &leeway.rules, root)?;
+        let permissions = Permissions::new(&config, &leeway.rules, root, &context.env)?;
         let secrets: Secrets = context.env.all_secrets(config.api_key.iter().chain(config.headers.values()));
         Ok((
             Setup { home: context.home.clone(), env: context.env.clone(), config, leeway, permissions, secrets },
             warnings,
         ))
     }
+}
+
+/// A linked worktree with no settings of its own has those of the main clone.
+fn settings_folder(root: &Path) -> PathBuf {
+    let has_settings = |folder: &Path| [CONFIG_PATH, ".salmonloop/config"].iter().any(|it| folder.join(it).exists());
+    let main = || Some(Git::open(root).ok()?.common_dir().parent()?.to_owned()).filter(|main| has_settings(main));
+    (root.join(".git").is_file() && !has_settings(root)).then(main).flatten().unwrap_or_else(|| root.to_owned())
 }
 
 pub async fn project(context: &Context, git: Git, setup: Setup) -> Result<Project> {
@@ -166,7 +173,7 @@ pub async fn allow(context: &Context, args: CloneArgs) -> Result<()> {
         );
     }
     let git = args.open(context)?;
-    let mut layers = config::repo_layers(&context.env, Some(git.top()?), None, true)?;
+    let mut layers = config::repo_layers(&context.env, Some(&settings_folder(git.top()?)), None, true)?;
     if let Some(repo) = context.repo_at(git.top()?).await?.filter(|repo| repo.path.is_none()) {
         layers.extend(crate::work::committed_settings(&repo)?);
     }

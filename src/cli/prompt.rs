@@ -14,6 +14,7 @@ use crate::error::Result;
 use crate::protocol::limits;
 
 #[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("subject").args(["file", "selection"]))]
 pub struct ContextArgs {
     /// The task
     #[arg(long, short, value_name = "TEXT", allow_hyphen_values = true)]

@@ -230,6 +230,9 @@ fn restore(context: &Context, git: &Git, snapshot: &Snapshot, force: bool) -> Re
     if !restored.left_alone.is_empty() {
         remark(&format!("warning: not covered, so left alone: {}", text::some_of(&restored.left_alone)));
     }
+    if !restored.kept.is_empty() {
+        remark(&format!("These untracked files are not in that snapshot, and stay: {}", text::some_of(&restored.kept)));
+    }
     if snapshot.state.head != git.head() {
         remark(
             "warning: HEAD has moved since that snapshot, and stays. The commits since now show as staged changes, reversed.",

@@ -125,6 +125,11 @@ impl Git {
         self.repo.common_dir().canonicalize().unwrap_or_else(|_| self.repo.common_dir().to_owned())
     }
 
+    /// The folder of this worktree's index and `HEAD`.
+    pub fn own_dir(&self) -> PathBuf {
+        self.repo.git_dir().canonicalize().unwrap_or_else(|_| self.repo.git_dir().to_owned())
+    }
+
     pub fn work_tree(&self) -> Option<&Path> {
         self.repo.workdir()
     }

@@ -98,12 +98,17 @@ impl Git {
         Ok(updated.err().map(|error| Obstacle::Refused(error.message)))
     }
 
+    /// The merge, rebase or the like that is under way.
+    pub fn operation(&self) -> Option<&'static str> {
+        OPERATIONS.iter().find(|(marker, _)| self.repo.git_dir().join(marker).exists()).map(|(_, name)| *name)
+    }
+
     fn root(&self) -> &Path {
         self.work_tree().unwrap_or(self.repo.git_dir())
     }
 
     fn plan(&self, from: &CommitId, to: &CommitId) -> Result<Plan> {
-        if let Some((_, name)) = OPERATIONS.iter().find(|(marker, _)| self.repo.git_dir().join(marker).exists()) {
+        if let Some(name) = self.operation() {
             return Ok(Plan::Obstructed(Obstacle::Operation(name)));
         }
         let changes = self.changes(self.tree_of(from)?, self.tree_of(to)?)?;

@@ -8,7 +8,7 @@ use futures_util::StreamExt;
 use serde_json::{Value, json};
 
 use super::http::{Endpoint, body};
-use super::{Failure, Model, OnText, Prompt, Reply, ToolCall, tools_json};
+use super::{Failure, Model, OnText, Prompt, Provider, Reply, ToolCall, tools_json};
 use crate::protocol::short_id;
 
 pub struct OpenAi {
@@ -26,10 +26,9 @@ impl OpenAi {
 
     fn request(&self, prompt: Prompt<'_>, reasoning_off: bool) -> Value {
         let provider = &self.endpoint.provider;
-        let is_gemini = provider.name == "gemini";
         let mut request = json!({
             "model": provider.model,
-            "messages": prompt.messages.iter().map(|message| message.to_json(|call| call_json(call, is_gemini))).collect::<Value>(),
+            "messages": prompt.messages.iter().map(|message| message.to_json(|call| call_json(call, provider))).collect::<Value>(),
             "stream": true,
             "stream_options": { "include_usage": true },
         });
@@ -65,13 +64,16 @@ impl OpenAi {
     }
 }
 
-fn call_json(call: &ToolCall, is_for_gemini: bool) -> Value {
+fn call_json(call: &ToolCall, provider: &Provider) -> Value {
     let arguments = if call.input().is_empty() { "{}" } else { &call.arguments };
     let mut json =
         json!({ "id": call.id, "type": "function", "function": { "name": call.name, "arguments": arguments } });
     // Gemini refuses an unsigned call, such as another model made, unless it has this in place of a signature.
     let stand_in = || json!({ "google": { "thought_signature": "skip_thought_signature_validator" } });
-    if let Some(opaque) = call.opaque.clone().or_else(|| is_for_gemini.then(stand_in)) {
+    // A server of the user's own may be a way to Gemini. The other vendors refuse a field that they do not know.
+    let is_gemini = provider.name == "gemini";
+    let may_be_gemini = is_gemini || (provider.name == "openai" && !provider.is_openai_itself());
+    if let Some(opaque) = call.opaque.clone().filter(|_| may_be_gemini).or_else(|| is_gemini.then(stand_in)) {
         json["extra_content"] = opaque;
     }
     json

@@ -14,6 +14,8 @@ const WRAPPERS: &str = "builtin bunx busybox chroot chrt command coproc doas env
 /// These do too, after `run` or `exec`.
 const RUNNERS: &str = "bundle conda direnv mise npm pipenv pnpm poetry uv yarn";
 const SHELLS: &str = "ash bash dash fish ksh sh zsh";
+/// What may follow `-o`.
+const SHELL_OPTIONS: &str = "errexit errtrace extglob globstar noclobber noglob nounset nullglob pipefail posix xtrace";
 const EXPANSIONS: &str = "arithmetic_expansion brace_expression command_substitution expansion process_substitution \
                           simple_expansion translated_string";
 /// All that a simple command is made of.
@@ -116,7 +118,8 @@ impl Script {
 
     /// Adds `words`, and each command that it may start.
     fn unwrap(&mut self, words: &[Word], depth: usize) {
-        let (mut may_start, mut starts) = (true, 0);
+        // Once there has been a likely program, a later word is more likely its argument.
+        let (mut may_start, mut starts, mut has_program) = (true, 0, false);
         for (at, this) in words.iter().enumerate() {
             let before = at.checked_sub(1).map_or("", |before| words[before].text.as_str());
             let follows_exec = among("-exec -execdir -ok -okdir", before);
@@ -128,8 +131,9 @@ impl Script {
             starts += 1;
             let name = this.text.rsplit('/').next().unwrap_or_default().trim_end_matches('"');
             let is_pattern = name.contains(['*', '?', '[']) && name.len() > 1;
-            self.is_unclear |=
-                is_pattern || starts > MAX_STARTS || (!this.is_known && name.contains(['$', '`', '{', ')']));
+            let is_unknown = is_pattern || (!this.is_known && name.contains(['$', '`', '{', ')']));
+            self.is_unclear |= starts > MAX_STARTS || (is_unknown && (follows_exec || !has_program));
+            let is_number = name.trim_start_matches('.').starts_with(|c: char| c.is_ascii_digit());
             if starts > MAX_STARTS {
                 return;
             }
@@ -141,15 +145,16 @@ impl Script {
             self.commands.push(command);
             self.read_scripts_in(name, arguments, depth + 1);
             let is_value = before.starts_with('-') && before != "--" && !follows_exec
-                || name.starts_with(|c: char| c.is_ascii_digit())
+                || is_number
                 || among("chroot flock", before);
             let runs_next = among(RUNNERS, name) && arguments.first().is_some_and(|next| among("run exec", &next.text));
-            may_start = among(WRAPPERS, name) || runs_next || (among("run exec", name) && at > 0) || is_value;
+            let is_wrapper = among(WRAPPERS, name) || runs_next || (among("run exec", name) && at > 0);
+            (may_start, has_program) = (is_wrapper || is_value, !is_wrapper && !is_number);
         }
     }
 
     fn read_scripts_in(&mut self, name: &str, arguments: &[Word], depth: usize) {
-        let is_operand = |word: &&Word| !word.text.starts_with(['-', '+']);
+        let is_operand = |word: &&Word| !word.text.starts_with(['-', '+']) && !among(SHELL_OPTIONS, &word.text);
         let after_option = |letter: char| {
             let is_it =
                 |word: &Word| word.text.starts_with('-') && !word.text.starts_with("--") && word.text.contains(letter);
@@ -157,6 +162,9 @@ impl Script {
         };
         let is_stream = |word: &Word| word.text.starts_with("<(") || word.text.starts_with("/dev/");
         let scripts: Vec<&Word> = match (name, after_option(if name == "env" { 'S' } else { 'c' })) {
+            ("git", _) => {
+                arguments.iter().filter(|word| word.text.starts_with("alias.") && word.text.contains("=!")).collect()
+            }
             ("eval" | "trap" | "watch" | "alias", _) => arguments.iter().collect(),
             (_, Some(rest)) if among(SHELLS, name) || among("env flock script su", name) => {
                 rest.iter().filter(is_operand).take(1).collect()
@@ -171,7 +179,11 @@ impl Script {
         };
         self.is_unclear |= scripts.iter().any(|word| !word.is_known);
         let body = |word: &'_ Word| {
-            word.text.split_once('=').filter(|_| name == "alias").map_or(&*word.text, |it| it.1).to_owned()
+            word.text
+                .split_once('=')
+                .filter(|_| among("alias git", name))
+                .map_or(&*word.text, |it| it.1.trim_start_matches('!'))
+                .to_owned()
         };
         self.read(&scripts.into_iter().map(body).collect::<Vec<_>>().join(" "), depth);
     }

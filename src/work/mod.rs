@@ -53,7 +53,8 @@ impl Surroundings {
             layers.extend(committed_settings(repo)?);
         }
         let (config, warnings) = self.leeway.settle(&self.home, &self.config, layers);
-        Permissions::new(&config, &self.leeway.rules, repo.path.as_deref()).map(|rules| (config, rules, warnings))
+        Permissions::new(&config, &self.leeway.rules, repo.path.as_deref(), &self.env)
+            .map(|rules| (config, rules, warnings))
     }
 }
 

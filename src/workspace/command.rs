@@ -63,6 +63,7 @@ impl std::fmt::Display for Ending {
         match self {
             Self::Exited(code) => write!(f, "exit status {code}"),
             Self::Signalled(signal) => write!(f, "killed by signal {signal}"),
+            Self::TimedOut(limit) if limit.as_secs() == 0 => write!(f, "timed out after {limit:?}, and was stopped"),
             Self::TimedOut(limit) => write!(f, "timed out after {}, and was stopped", text::brief_duration(*limit)),
         }
     }

@@ -27,7 +27,7 @@ const PREPARE_INPUTS: [&str; 17] = [
     "yarn.lock",
 ];
 
-pub(super) fn is_prepare_input(path: &str) -> bool {
+pub fn is_prepare_input(path: &str) -> bool {
     let name = path.rsplit('/').next().unwrap_or(path);
     PREPARE_INPUTS.contains(&name) || (path.contains("requirements") && name.ends_with(".txt"))
 }

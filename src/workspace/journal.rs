@@ -1,8 +1,8 @@
 //! What one run has changed in a working tree, step by step, so that it can be undone or carried to another tree
 //! without touching what anyone else did meanwhile.
 
-use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeMap, HashSet};
 use std::time::{Duration, SystemTime};
 
 use bstr::BString;
@@ -18,6 +18,9 @@ type Step = (Option<Version>, Option<Version>);
 pub struct Journal {
     pub git: Git,
     start: Working,
+    began: SystemTime,
+    commands: Cell<usize>,
+    escaped: RefCell<Vec<String>>,
     steps: RefCell<BTreeMap<BString, Vec<Step>>>,
     /// Before and after each command that may have changed the index.
     index_steps: RefCell<Vec<(Working, Working)>>,
@@ -58,8 +61,39 @@ impl Plan {
 }
 
 impl Journal {
-    pub fn new(git: Git, start: Working) -> Self {
-        Self { git, start, steps: RefCell::default(), index_steps: RefCell::default() }
+    /// The files at `watched` count even if they are ignored.
+    pub fn new(git: Git, start: Working, watched: Vec<BString>) -> Self {
+        let steps = RefCell::new(watched.into_iter().map(|path| (path, Vec::new())).collect());
+        // The clock that dates files runs a little behind.
+        let began = SystemTime::now() - Duration::from_millis(20);
+        Self {
+            git,
+            start,
+            began,
+            steps,
+            index_steps: RefCell::default(),
+            commands: Cell::new(0),
+            escaped: RefCell::default(),
+        }
+    }
+
+    /// The places whose files it could not put back.
+    pub fn not_covered(&self) -> Result<Vec<BString>> {
+        self.git.not_covered(&self.start)
+    }
+
+    pub fn covers(&self, path: &[u8]) -> Result<bool> {
+        let is_in_a_repository = self.git.in_the_way(path)?.iter().any(|file| file.ends_with(b"/"));
+        Ok(!is_in_a_repository && !overlaps(path, &self.not_covered()?))
+    }
+
+    /// The repositories and the huge files that its commands have made.
+    pub fn escaped(&self) -> Vec<String> {
+        self.escaped.borrow().clone()
+    }
+
+    pub fn commands(&self) -> usize {
+        self.commands.get()
     }
 
     fn record(&self, path: BString, step: Step) {
@@ -78,20 +112,38 @@ impl Journal {
     /// Records what changes while `command` runs, among the files that git does not ignore.
     pub async fn around_command<T>(&self, command: impl Future<Output = T>) -> Result<T> {
         let before = self.now()?;
-        // The clock that dates files runs a little behind.
-        let (began, outcome) = (SystemTime::now() - Duration::from_millis(20), command.await);
+        let outcome = command.await;
+        self.commands.update(|count| count + 1);
         let mut after = self.now()?;
         let mut changes = self.git.changes(before.files, after.files)?;
         if changes.iter().any(|change| change.path.ends_with(b".gitignore")) {
-            // A file that is ignored now has not gone, and one that no longer is was not made by this command.
+            // A file that is ignored now has not gone.
             let gone = changes.iter().filter(|change| change.new.is_none()).map(|change| change.path.clone());
             after = self.git.capture(&gone.chain(self.paths()).collect::<Vec<_>>())?;
             changes = self.git.changes(before.files, after.files)?;
-            changes.retain(|change| change.old.is_some() || self.git.is_newer_than(&change.path, began));
         }
+        // One that was ignored, under this name or another, was not made by this run.
+        let former: HashSet<_> = changes.iter().filter_map(|change| Some(change.old?.id)).collect();
+        let is_known = |change: &Change| change.old.is_some() || change.new.is_some_and(|new| former.contains(&new.id));
+        changes.retain(|change| is_known(change) || self.git.is_newer_than(&change.path, self.began));
+        let known = self.not_covered()?;
+        let escaped = self.git.not_covered(&after)?.into_iter().filter(|path| !known.contains(path));
+        self.escaped.replace(escaped.map(|path| path.to_string()).collect());
         changes.into_iter().for_each(|change| self.record(change.path, (change.old, change.new)));
         self.index_steps.borrow_mut().extend((before.side != after.side).then_some((before, after)));
         Ok(outcome)
+    }
+
+    /// Records what else has changed the files that were there, as a formatter in verify does. For a checkout of zz's.
+    pub fn catch_up(&self) -> Result<()> {
+        let known = self.git.with_changes(&self.start, &self.changes())?;
+        let edits = self
+            .git
+            .changes(known.files, self.now()?.files)?
+            .into_iter()
+            .filter(|it| it.old.is_some() && it.new.is_some());
+        edits.for_each(|change| self.record(change.path, (change.old, change.new)));
+        Ok(())
     }
 
     fn paths(&self) -> Vec<BString> {
@@ -146,10 +198,14 @@ impl Journal {
 
     /// Makes all of the run's changes in the clone `other`, or none.
     pub fn carry_to(&self, other: &Git) -> Result<()> {
-        let now = other.capture_only(&self.paths())?;
         let steps = self.changes_for(other)?.into_iter().map(|change| (change.path, vec![(change.old, change.new)]));
-        let Plan { writes, conflicts, blocked } = Plan::new(other, &now, steps.collect())?;
-        let clashes = [conflicts, blocked].concat();
+        let (steps, mut now): (BTreeMap<_, _>, _) = (steps.collect(), other.capture_only(&self.paths())?);
+        if !Plan::new(other, &now, steps.clone())?.conflicts.is_empty() {
+            // Only the index knows of a file that a sparse checkout leaves out.
+            now = other.capture(&self.paths())?;
+        }
+        let Plan { writes, conflicts, blocked } = Plan::new(other, &now, steps)?;
+        let clashes = Vec::from_iter(std::collections::BTreeSet::from_iter([conflicts, blocked].concat()));
         if !clashes.is_empty() {
             return Err(Error::conflict(format!("The change conflicts with your own in {}.", clashes.join(", "))));
         }

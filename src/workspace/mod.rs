@@ -13,7 +13,8 @@ mod snapshots;
 
 pub use checkout::{Checkout, unsaved_diff};
 pub use command::{Ending, Finished, Run, Shell};
-pub use detect::{Detected, detect, package_script};
+pub use detect::{Detected, detect, is_prepare_input, package_script};
+pub use fetch::script as fetch_script;
 pub use journal::Journal;
 pub use pool::{Pool, Purpose};
 pub use sandbox::{Access, Limits, Sandbox};

@@ -17,6 +17,8 @@ pub struct Site {
     pub user_clone: Option<PathBuf>,
     /// The repo's, whose objects a checkout of zz's borrows.
     pub git_dir: PathBuf,
+    /// Differs from that in a linked worktree.
+    pub index_dir: PathBuf,
     pub hooks: PathBuf,
 }
 
@@ -26,7 +28,14 @@ impl Site {
     }
 
     pub(super) fn of_checkout(root: PathBuf, git: &Git, user_clone: Option<PathBuf>) -> Self {
-        Self { root, is_zzs: true, user_clone, git_dir: git.common_dir(), hooks: git.hooks_dir() }
+        Self {
+            root,
+            is_zzs: true,
+            user_clone,
+            git_dir: git.common_dir(),
+            index_dir: git.own_dir(),
+            hooks: git.hooks_dir(),
+        }
     }
 }
 

@@ -56,6 +56,8 @@ pub struct Restored {
     pub saved: Snapshot,
     pub changed: Vec<String>,
     pub left_alone: Vec<String>,
+    /// The untracked files that the snapshot lacks.
+    pub kept: Vec<String>,
 }
 
 pub fn paths_of<'a>(changes: impl IntoIterator<Item = &'a Change>) -> Vec<String> {
@@ -142,7 +144,10 @@ impl Snapshots<'_> {
         )?;
         let undo = format!("`zz checkout {} --force` brings back what was there.", saved.hash.short());
         let (changed, left_alone) = replace(git, &saved.state, target).map_err(|error| error.hint(undo))?;
-        Ok(Restored { saved, changed, left_alone })
+        let extra = git.changes(saved.state.files, target.files)?.into_iter().filter(|change| change.new.is_none());
+        let written: std::collections::HashSet<_> = changed.iter().collect();
+        let kept = extra.map(|change| change.path.to_string()).filter(|path| !written.contains(path)).collect();
+        Ok(Restored { saved, changed, left_alone, kept })
     }
 }
 

@@ -140,6 +140,17 @@ fn gemini_gets_its_thought_signature_back_and_its_usage_is_not_added_up() {
     );
     let (world, heard) = served("gemini", vec![busy, frames(json!(pieces)), done()]);
     assert_eq!(usage_of_a_run(&world)["total_tokens"], 70);
+    world
+        .zz(&[
+            "run",
+            "-i",
+            "More",
+            "--continue",
+            "--config",
+            &world.sh("sed s/gemini/groq/ ~/.zz/config.json >../groq.json; echo ../groq.json"),
+        ])
+        .ok();
+    assert_lacks(&heard.lock().unwrap()[3].body.to_string(), "signed");
     let body = &heard.lock().unwrap()[2].body;
     assert_eq!(
         (&body["model"], &body["messages"][2]["tool_calls"][0]["extra_content"]),

@@ -71,6 +71,11 @@ fn no_way_of_spelling_or_chaining_a_command_gets_past_a_deny() {
         "echo ${x:-$(touch m)}",
         "[[ $(touch m) ]]",
         "nohup touch m",
+        "echo touch m | bash -o pipefail",
+        "bash -c -o pipefail 'touch m'",
+        "timeout .5 touch m",
+        "git -c alias.t='!touch m' t",
+        "t=touch; xargs -n 1 $t <<<m",
     ];
     let harmless = [
         "echo touch m",
@@ -79,6 +84,8 @@ fn no_way_of_spelling_or_chaining_a_command_gets_past_a_deny() {
         "cat <<'E'\n$(touch m)\nE",
         "[ -e m ] || ls $HOME",
         "sh -c ls",
+        "env -i echo \"$HOME\"",
+        "time -p ls *.txt",
     ];
     let world = World::small();
     let denied: Vec<_> = joined.iter().map(String::as_str).chain(spelt).collect();
@@ -104,8 +111,19 @@ fn a_deny_finds_its_subcommand_and_options_in_any_order() {
             "rm -fr x",
             "rm -r -f x",
             "rm x -vrf",
+            "rm -Rf x",
+            "rm --recursive --force x",
         ],
-        &["git log --grep push", "git stash list", "rm -f x", "rm -r x"],
+        &[
+            "git log --grep push",
+            "git stash list",
+            "rm -f x",
+            "rm -r x",
+            "git -C \"$PWD\" status",
+            "git --no-pager diff \"$f\"",
+            "rm -f \"$PWD/x\"",
+            "echo x | xargs rm",
+        ],
     );
 }
 
@@ -310,4 +328,39 @@ fn at_a_terminal_a_command_asks_and_the_answer_lasts_as_long_as_it_says() {
     answer(&["n", "", "n", "n"]);
     assert_eq!(world.sh("cat once session stored mine | tr -d '\\n'"), "1223344");
     assert_has(&world.read("../home/.zz/config.json"), "Bash(echo 4 >>mine)");
+}
+
+#[test]
+fn credentials_in_the_environment_and_in_committed_files_do_not_reach_the_model_or_a_log() {
+    let key = format!("-----BEGIN PRIVATE KEY-----\ntangerine{}\n-----END PRIVATE KEY-----\n", "Ab1".repeat(20));
+    let world = World::with_files(&[
+        ("server.key", &key),
+        (".npmrc", "//mirror/:_authToken=tangerine1\n"),
+        (".gitignore", ".env\n"),
+    ]);
+    world.write(".env", "DB=tangerine2 # in production\n");
+    [("PGPASSWORD", "tangerine3"), ("DB_URL", "pg://u:tangerine4@db/x")]
+        .iter()
+        .for_each(|(name, value)| world.set_env(name, value));
+    let steps = vec![
+        bash("git log --format=%s; git diff; git show HEAD:server.key | tail -2"),
+        bash("cat .npmrc; env; touch x"),
+    ];
+    let (ran, model) = world.run(steps, &["-v", ". ./.env; echo $DB $PGPASSWORD; false"]);
+    assert_has(&model.results()[0], "Start");
+    assert_unheard(&(model.heard() + &ran.all() + &world.sh("cat .zz/audit/* ~/.zz/state/conversations/*/*")));
+}
+
+#[test]
+fn a_rule_denies_what_it_seems_to_or_is_refused() {
+    let world = vault();
+    world.sh("git worktree add -q ~/linked; mkdir .zz");
+    let (_, model) = world
+        .run(vec![read("vault/README.md")], &["-r", "../home/linked", "--disallowedTools", "Read(~/linked/vault/**)"]);
+    assert_has(&model.results()[0], "denies");
+    world.write(".zz/config.json", r#"{"permissions": {"deny": ["Read(vault)"]}}"#);
+    assert_has(&world.run(vec![read("vault/README.md")], &["-r", "../home/linked"]).1.results()[0], "denies");
+    for rule in ["Read(vault/*.{md,txt})", "Read(\"vault/**\")"] {
+        assert_eq!(world.run(vec![], &["--disallowedTools", rule]).0.says("only `*` is special").code, Some(2));
+    }
 }

@@ -24,7 +24,8 @@ fn only_the_checkout_and_temp_can_be_written_and_of_home_only_what_is_named_is_r
     let outside = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
     world.sh("mkdir ~/.ssh ~/data ~/tool ~/tool/bin; echo private >~/.ssh/id; echo shared >~/data/set
         printf 'registry=mirror\\n//mirror/:_authToken=private\\n' >~/.npmrc");
-    world.write_script("../home/tool/bin/tool", "echo tool works");
+    world.write_script("../home/unpacked/bin/tool", "echo tool works");
+    world.sh("ln -s ~/unpacked/bin/tool ~/tool/bin");
     world.set_env("PATH", format!("{}/home/tool/bin:{}", world.root.display(), world.sh("echo $PATH")));
     world.set_env("OPENAI_API_KEY", "private-key");
     world.zz(&["repo", "add", "--readable", "~/data"]).ok();
@@ -76,7 +77,9 @@ fn in_the_users_clone_git_writes_only_when_the_user_has_allowed_the_command() {
     assert_has(&world.run(commit(), &[]).1.results()[1], "[Sandbox: ");
     assert_eq!(world.sh("git status --porcelain; rm x"), "?? x");
     world.run(commit(), &["--allowedTools", "Bash(git *)"]).0.ok();
-    assert_eq!(world.sh("git log -1 --format='%s %an'"), "Mine You");
+    assert_eq!(world.sh("git log -1 --format='%s %an'; git worktree add -q -b side ../linked HEAD^"), "Mine You");
+    world.run(commit(), &["--mode", "yolo", "-r", "../linked"]).0.ok();
+    assert_eq!(world.sh("git log -1 --format=%s side"), "Mine");
 }
 
 #[test]
@@ -163,7 +166,7 @@ fn without_a_sandbox_work_is_refused_until_the_user_says_so() {
 }
 
 /// A model makes the project's test pass, with `edits` that include one to its manifest.
-fn builds_and_tests_with_no_configuration(files: &[(&str, &str)], edits: Vec<Reply>) {
+fn builds_and_tests_with_no_configuration(files: &[(&str, &str)], edits: Vec<Reply>, strategies: &[&str]) {
     let world = World::with_files(files);
     world.inherit_env(&[
         "RUSTUP_",
@@ -178,6 +181,10 @@ fn builds_and_tests_with_no_configuration(files: &[(&str, &str)], edits: Vec<Rep
         "no_proxy",
     ]);
     world.zz(&["repo", "add"]).ok();
+    for strategy in strategies {
+        assert_eq!(world.run(edits.clone(), &["-cs", strategy, "--json"]).0.ok().json()["metadata"]["verified"], true);
+        world.sh("git reset -q --hard; git clean -fdq");
+    }
     let (_model, id) = (world.model(scripted(edits)), world.post("Fix it"));
     world.work(&[]).ok().says("1 to review");
     world.approve(&world.the("changeset_review", "open"));
@@ -198,6 +205,7 @@ fn a_cargo_project_builds_and_tests() {
             write("Cargo.toml", &format!("{manifest}itoa = \"1\"\n")),
             edit("src/lib.rs", "\"\"", "itoa::Buffer::new().format(7)"),
         ],
+        &["direct"],
     );
 }
 
@@ -212,9 +220,11 @@ fn an_npm_project_builds_and_tests_and_a_models_install_script_is_offline() {
     builds_and_tests_with_no_configuration(
         &[
             ("package.json", r#"{"scripts": {"test": "node --test"}, "dependencies": {}}"#),
+            (".gitignore", "node_modules\n"),
             ("a.test.js", "require('is-number')(7)\n"),
         ],
         vec![write("package.json", &manifest.to_string())],
+        &["direct", "worktree"],
     );
 }
 
@@ -227,6 +237,7 @@ fn a_pytest_project_builds_and_tests() {
             ("test_a.py", "import six\n\ndef test_it(tmp_path):\n    (tmp_path / 'x').touch()\n"),
         ],
         vec![write("requirements.txt", "six==1.16.0\n")],
+        &["worktree"],
     );
 }
 
@@ -237,5 +248,17 @@ fn a_go_project_builds_and_tests() {
     builds_and_tests_with_no_configuration(
         &[("go.mod", "module a\n"), ("a_test.go", test)],
         vec![write("go.mod", "module a\n\ngo 1.20\n"), edit("a_test.go", "; t.Fail()", "")],
+        &["direct"],
     );
+}
+
+#[test]
+fn a_hint_names_a_setting_only_when_the_sandbox_is_the_cause() {
+    let world = World::small();
+    world.sh("mkdir ~/data; echo A=1 >.env.test; git add -A; git commit -qm Env");
+    let steps = vec![bash("ls ~/data"), bash("git log"), bash("echo ModuleNotFoundError; false")];
+    let [hidden, history, plain] = &world.run(steps, &[]).1.results()[..] else { panic!() };
+    assert_has(hidden, "the `readable` setting");
+    assert_has(history, "allow `Read(.env.test)`");
+    assert_lacks(plain, "Sandbox");
 }

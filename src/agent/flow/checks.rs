@@ -5,9 +5,9 @@ use super::{Bench, Code, Run, Setback, Strictness};
 use crate::agent::{Flow, Toolbox};
 use crate::error::{Error, Result};
 use crate::git::{Change, Extent};
-use crate::protocol::{Check, Event, Stage};
+use crate::protocol::{Check, Event, Phase, Stage};
 use crate::text;
-use crate::workspace::{self, paths_of};
+use crate::workspace::{self, Access, paths_of};
 
 /// For `patch` and `debug`. A setting applies to `autopilot` too.
 const MAX_FILES: usize = 200;
@@ -38,7 +38,9 @@ impl Run<'_> {
     pub(super) async fn only_validate(&mut self) -> Result<(), Setback> {
         let (shell, start) = (self.project.shell(self.cancel)?, self.project.git.capture(&[])?);
         self.validate(&Bench { shell, start, checkout: None, journal: None }).await?;
-        "Validated. With no instruction, nothing was changed.".clone_into(&mut self.outcome.summary);
+        let is_clean = self.outcome.warnings.is_empty();
+        if is_clean { "Validated. Nothing was changed." } else { "Done, with the warning above. Nothing was changed." }
+            .clone_into(&mut self.outcome.summary);
         Ok(())
     }
 
@@ -69,6 +71,33 @@ impl Run<'_> {
         Ok(())
     }
 
+    /// The model has no network, so what it has added to a manifest is fetched for it.
+    async fn renew_dependencies(&self, bench: &Bench, changes: &[Change]) -> Result<Option<Check>> {
+        let has_manifest = paths_of(changes).iter().any(|path| workspace::is_prepare_input(path));
+        let (git, Some(journal)) = (&self.project.git, bench.journal.as_ref().filter(|_| has_manifest)) else {
+            return Ok(None);
+        };
+        let tree = journal.laid_over(git, &bench.start)?.files;
+        if let Some(checkout) = &bench.checkout
+            && let Some((command, base)) = checkout.prepare_needed(tree).zip(checkout.own_git()?.head())
+        {
+            self.emit(Event::Phase { phase: Phase::Preparing });
+            let (mut check, _) = checkout.prepare(command, &base, tree, false).await?;
+            check.output =
+                self.project.toolbox(bench.shell.clone(), self.assignment.flow).without_hidden(&check.output);
+            self.emit(Event::Checked { check: check.clone() });
+            return Ok(Some(check));
+        }
+        let script = workspace::fetch_script(git, tree)?;
+        if bench.shell.is_offline() && !script.is_empty() {
+            self.emit(Event::Phase { phase: Phase::Preparing });
+            let fetch =
+                workspace::Run { access: Access::Fetch, ..workspace::Run::new(&script, self.project.verify_timeout()) };
+            journal.around_command(bench.shell.run(fetch)).await??;
+        }
+        Ok(None)
+    }
+
     fn limit_passed(&self, bench: &Bench, changes: &[Change]) -> Result<Option<String>> {
         let (config, is_bounded) = (&self.project.config, self.assignment.flow != Flow::Autopilot);
         let over = |count: usize, most: Option<usize>, noun: &str| {
@@ -96,7 +125,12 @@ impl Run<'_> {
     ) -> Result<Option<(String, Setback)>> {
         self.stages.enter(Stage::Patch);
         self.stages.enter(Stage::Validate);
-        if let Some(problem) = toolbox.objection_to(&paths_of(changes)).or(self.limit_passed(bench, changes)?) {
+        let escaped = bench.journal.as_ref().map(|journal| text::some_of(&journal.escaped())).unwrap_or_default();
+        let lost = (bench.checkout.is_some() && !escaped.is_empty()).then(|| {
+            format!("No repository or file over 100 MiB can be applied to the user's clone. Remove the file, or the `.git`, at {escaped}.")
+        });
+        if let Some(problem) = lost.or(toolbox.objection_to(&paths_of(changes))).or(self.limit_passed(bench, changes)?)
+        {
             let error = Error::failed(&problem).hint("Narrow the instruction, or change that setting.");
             return Ok(Some((problem, Setback::new(Code::LoopFailed, "DIFF_VALIDATION_FAILED", error))));
         }
@@ -118,7 +152,11 @@ impl Run<'_> {
             return Ok(None);
         };
         self.stages.enter(Stage::Verify);
+        if let Some(check) = self.renew_dependencies(bench, changes).await?.filter(|check| !check.passed) {
+            return Ok(Some((check.report(), failed(Code::VerifyFailed, &check))));
+        }
         let check = self.run_check(bench, command).await?;
+        bench.journal.iter().filter(|_| check.passed && bench.checkout.is_some()).try_for_each(|it| it.catch_up())?;
         let check = self.outcome.verify.insert(check);
         Ok((!check.passed).then(|| (check.report(), failed(Code::VerifyFailed, check))))
     }

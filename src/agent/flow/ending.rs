@@ -16,6 +16,19 @@ impl Run<'_> {
             "Done. Nothing was changed.".clone_into(&mut self.outcome.summary);
             return result;
         };
+        if self.assignment.wants_patch {
+            match journal.git.patch(&journal.changes()) {
+                Ok(patch) => self.outcome.patch = Some(patch),
+                Err(error) => result = result.and(Err(error.into())),
+            }
+        }
+        if bench.checkout.is_none() && !journal.escaped().is_empty() {
+            let escaped = text::some_of(&journal.escaped());
+            self.warn(
+                "NOT_COVERED",
+                format!("No snapshot or rollback covers the repository or huge file at {escaped}."),
+            );
+        }
         if result.is_ok() {
             result = self.keep(bench, journal);
         }
@@ -37,9 +50,7 @@ impl Run<'_> {
 
     fn keep(&mut self, bench: &Bench, journal: &Journal) -> Result<(), Setback> {
         let (git, changes) = (&self.project.git, journal.changes());
-        if self.assignment.wants_patch {
-            self.outcome.patch = Some(journal.git.patch(&changes)?);
-        }
+
         if bench.checkout.is_some() && !self.assignment.is_dry && !changes.is_empty() {
             self.stages.enter(Stage::Apply);
             let applied = self.refuse_if_dirty().and_then(|()| journal.carry_to(git));
@@ -52,6 +63,9 @@ impl Run<'_> {
         let files = paths_of(&changes);
         let listed = format!("{}: {}", text::count(files.len(), "file"), text::some_of(&files));
         self.outcome.summary = match &self.outcome.verify {
+            Some(check) if files.is_empty() => {
+                format!("Nothing more was changed. `{}` passed.", text::headline(&check.command, 80))
+            }
             _ if files.is_empty() => "Done. Nothing was changed.".to_owned(),
             _ if self.assignment.is_dry => {
                 format!("A dry run, so nothing was applied or verified. It would change {listed}.")
@@ -65,10 +79,7 @@ impl Run<'_> {
 
     fn name_the_start(&self, setback: &mut Setback) {
         if let Some(start) = &self.outcome.snapshot {
-            advise(
-                setback,
-                format!("`zz checkout {} --force` brings back the files from before the run.", start.short()),
-            );
+            advise(setback, format!("Snapshot {} has your files from before the run.", start.short()));
         }
     }
 
@@ -87,34 +98,37 @@ impl Run<'_> {
         self.stages.enter(Stage::Rollback);
         let task = self.project.secrets.scrubbed(&text::headline(&self.assignment.instruction, 100));
         let state = if bench.checkout.is_some() { journal.laid_over(git, &bench.start)? } else { journal.now()? };
-        if !changed.is_empty() {
-            let hash = Snapshots(git).save(state.clone(), SnapshotKind::Saved, &format!("Attempt: {task}"))?.hash;
-            let (what, short) = (if bench.checkout.is_some() { "not applied" } else { "rolled back" }, hash.short());
+        let save = || Snapshots(git).save(state.clone(), SnapshotKind::Saved, &format!("Attempt: {task}"));
+        self.outcome.attempt = (!changed.is_empty()).then(save).transpose()?.map(|saved| saved.hash);
+        let entangled = if bench.checkout.is_some() { Vec::new() } else { journal.revert(&state)? };
+        if let Some(attempt) = &self.outcome.attempt {
+            let (what, attempt) =
+                (if bench.checkout.is_some() { "not applied" } else { "rolled back" }, attempt.short());
             advise(
                 setback,
-                format!("The change to {} was {what}, and is kept as snapshot {short}.", text::some_of(&changed)),
+                format!("The change to {} was {what}, and is kept as snapshot {attempt}.", text::some_of(&changed)),
             );
-            advise(
-                setback,
-                format!(
-                    "`zz snap diff {short} --code` compares with it, and `zz checkout {short} --force` brings it back."
-                ),
-            );
-            self.outcome.attempt = Some(hash);
-        }
-        if bench.checkout.is_none() {
-            let entangled = journal.revert(&state)?;
-            if !entangled.is_empty() {
+            if let Some(start) = &self.outcome.snapshot {
                 advise(
                     setback,
-                    format!(
-                        "Other edits to {} overlapped the run's. They are in that snapshot.",
-                        text::some_of(&entangled)
-                    ),
+                    format!("`zz snap diff {} {attempt} --code` prints it, for `git apply`.", start.short()),
                 );
             }
         }
-        if self.assignment.resets_on_failure && !is_cancelled && !self.assignment.is_dry && git.head().is_some() {
+        if !entangled.is_empty() {
+            advise(
+                setback,
+                format!(
+                    "Other edits to {} overlapped the run's. They are in that snapshot.",
+                    text::some_of(&entangled)
+                ),
+            );
+        }
+        let resets =
+            self.assignment.resets_on_failure && !is_cancelled && !self.assignment.is_dry && git.head().is_some();
+        if let Some(operation) = git.operation().filter(|_| resets) {
+            advise(setback, format!("Your clone was not reset, as that would end the {operation} that is under way."));
+        } else if resets {
             let saved = Snapshots(git).save(git.capture(&[])?, SnapshotKind::Saved, "Before `--force-reset`")?.hash;
             git.reset_hard()?;
             advise(

@@ -22,6 +22,7 @@ use crate::workspace::{Checkout, Journal, Shell};
 
 /// Times that the model writes: once, and then to mend what the checks find.
 const ATTEMPTS: u32 = 4;
+const BROKEN: &str = "The last turn was interrupted. Check which of its edits are in the files.";
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, strum::Display, strum::EnumString)]
 #[strum(serialize_all = "snake_case", ascii_case_insensitive)]
@@ -182,6 +183,8 @@ impl Run<'_> {
         toolbox.journal.clone_from(&bench.journal);
         let (stages, budget) = (self.stages, Budget { turns: *max_turns, tokens: limits::TOKENS_PER_TASK });
         let follow = |event| stages.follow(event);
+        let was_broken = conversation.was_broken;
+        let has_leftovers = was_broken && bench.checkout.is_none() && project.git.uncommitted_files() > 0;
         let mut session =
             Session::new(connected, toolbox, budget, &follow, self.cancel.clone()).continuing(conversation);
         let verify = project.verify_command(*flow, bench.shell.root(), bench.start.files);
@@ -191,14 +194,17 @@ impl Run<'_> {
             focus: focus.clone(),
             places: places.unwrap_or_default(),
             clone: Some((&project.git, &bench.start)),
-            notes: Vec::new(),
+            notes: was_broken.then(|| BROKEN.to_owned()).into_iter().collect(),
         };
         let request = session.request_for(brief)?;
 
-        let result = self.converse(&mut session, &bench, request, verify.as_deref()).await;
+        let result = self.converse(&mut session, &bench, request, verify.as_deref(), has_leftovers).await;
         let result = self.end(&bench, result);
         if self.outcome.attempt.is_some() || self.assignment.is_dry {
             session.remark("[The changes of that turn were not kept. The files are as they were before it.]");
+        }
+        if !self.cancel.is_cancelled() {
+            session.mark_ended();
         }
         result
     }
@@ -209,8 +215,9 @@ impl Run<'_> {
         bench: &Bench,
         mut request: String,
         verify: Option<&str>,
+        has_leftovers: bool,
     ) -> Result<(), Setback> {
-        let mut last: Option<(Vec<_>, Setback)> = None;
+        let mut last: Option<(_, Setback)> = None;
         loop {
             self.outcome.attempts += 1;
             self.stages.enter(Stage::Plan);
@@ -218,10 +225,13 @@ impl Run<'_> {
             if last.is_none() || !finish.text.trim().is_empty() {
                 self.outcome.reply = finish.text.trim().to_owned();
             }
-            let changes = bench.journal.as_ref().map(|journal| journal.changes()).unwrap_or_default();
+            let Some(journal) = &bench.journal else { return self.judge_no_change(None) };
+            // A command may have mended what no snapshot shows, such as a missing dependency.
+            let (changes, commands) = (journal.changes(), journal.commands());
+            let is_idle = changes.is_empty() && journal.escaped().is_empty() && !has_leftovers;
             match last {
-                Some((before, setback)) if changes.is_empty() || changes == before => return Err(setback),
-                _ if changes.is_empty() => return self.judge_no_change(finish.refusal),
+                Some((before, setback)) if is_idle || before == (changes.clone(), commands) => return Err(setback),
+                _ if is_idle => return self.judge_no_change(finish.refusal),
                 _ => {}
             }
             let Some((problem, mut setback)) = self.check(bench, session.toolbox(), &changes, verify).await? else {
@@ -235,7 +245,8 @@ impl Run<'_> {
                 return Err(setback);
             }
             self.emit(Event::Retrying { attempt: self.outcome.attempts + 1, reason: setback.error.message.clone() });
-            (request, last) = (format!("{problem}\n\nFix that."), Some((changes, setback)));
+            (request, last) =
+                (format!("{problem}\n\nFix that."), Some(((journal.changes(), journal.commands()), setback)));
         }
     }
 

@@ -93,20 +93,26 @@ impl Outcome {
     }
 }
 
+const TEST_ADVICE: &str = "A test fails. Read its output, and say in the instruction what it expects.";
 /// The first row with a phrase in a failed command's output gives its kind and the advice.
-const KINDS: [(&str, &str, &str); 7] = [
-    ("sandbox", "[sandbox: ", "Change the setting that the output's last line names."),
+const KINDS: [(&str, &str, &str); 8] = [
+    (
+        "sandbox",
+        "[sandbox: ",
+        "The sandbox seems to be the cause. Change the setting that the output's `[Sandbox: …]` line names.",
+    ),
     ("timeout", "and was stopped]", "Look for a hang, or raise `verify_timeout` in .zz/config.json."),
     (
         "dependency_error",
         "[exit status 127]|no module named|cannot find module|no matching package|missing go.sum|no required module",
-        "A program or a dependency is missing. Install it, or give `--worktree-prepare` the command that does.",
+        "A program or a dependency is missing. Install it. With `-cs worktree`, `--worktree-prepare` does that in the copy.",
     ),
     (
         "resource_lock_error",
         "index.lock|ebusy|eaddrinuse|address already in use|database is locked",
         "Something else holds a file or a port. End it, and run this again.",
     ),
+    ("test", "--- fail:|test result: failed|assertionerror|=== failures ===", TEST_ADVICE),
     (
         "compilation",
         "could not compile|error[e|syntaxerror|syntax error|indentationerror|error ts|[build failed]|compilation|\
@@ -115,14 +121,10 @@ const KINDS: [(&str, &str, &str); 7] = [
     ),
     (
         "lint",
-        "lint|clippy|ruff|flake8|prettier|rustfmt|gofmt|would reformat",
+        "lint|clippy|ruff|flake8|prettier|rustfmt|gofmt|would reformat|imported but unused|line too long|fixable with",
         "A linter objects. Run it yourself, with its option to fix what it can.",
     ),
-    (
-        "test",
-        "test|assert|expect|fail|not ok",
-        "A test fails. Read its output, and say in the instruction what it expects.",
-    ),
+    ("test", "test|assert|expect|fail|not ok", TEST_ADVICE),
 ];
 
 pub(super) fn diagnose(check: &Check) -> (&'static str, &'static str) {
@@ -130,6 +132,6 @@ pub(super) fn diagnose(check: &Check) -> (&'static str, &'static str) {
         let text = text.to_lowercase();
         KINDS.into_iter().find(|(_, phrases, _)| phrases.split('|').any(|phrase| text.contains(phrase)))
     };
-    let other = ("logic", "Read the command's output, and make the instruction more specific.");
+    let other = ("logic", "Read the command's output above, and run it yourself to see more.");
     kind_in(&check.output).or_else(|| kind_in(&check.command)).map_or(other, |(kind, _, advice)| (kind, advice))
 }

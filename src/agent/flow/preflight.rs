@@ -9,6 +9,8 @@ use crate::protocol::{Event, Repo, short_id};
 use crate::text;
 use crate::workspace::{self, Checkout, Journal, Pool, Purpose, Sandbox, SnapshotKind, Snapshots};
 
+const RESCUED: &str = "refs/zz/rescued/runs/";
+
 impl Run<'_> {
     pub(super) async fn preflight(&mut self) -> Result<Bench, Setback> {
         let (project, assignment, git) = (self.project, self.assignment, &self.project.git);
@@ -20,7 +22,8 @@ impl Run<'_> {
             .file
             .iter()
             .filter(|path| !project.toolbox(shell.clone(), assignment.flow).is_hidden(path));
-        let start = git.capture(&named.map(|path| path.as_str().into()).collect::<Vec<_>>())?;
+        let named: Vec<_> = named.map(|path| path.as_str().into()).collect();
+        let start = git.capture(&named)?;
         let mut bench = Bench { shell, start, checkout: None, journal: None };
         if let Some(trying) = trying {
             trying.await.context("try the sandbox")??;
@@ -40,9 +43,12 @@ impl Run<'_> {
             self.refuse_if_dirty().map_err(|error| Setback::new(Code::ApplyBackFailed, "WORKSPACE_DIRTY", error))?;
             let checkout = bench.checkout.insert(self.check_out(&bench.start).await?);
             bench.shell = checkout.shell().clone();
-            Journal::new(checkout.own_git()?, bench.start.clone())
+            Journal::new(checkout.own_git()?, bench.start.clone(), named)
         } else {
-            Journal::new(git.clone(), bench.start.clone())
+            if assignment.prepare.is_some() {
+                self.warn("OPTION_IGNORED", "`--worktree-prepare` does nothing without `-cs worktree`.".into());
+            }
+            Journal::new(git.clone(), bench.start.clone(), named)
         }));
         let strategy = if bench.checkout.is_some() { Strategy::Worktree } else { Strategy::Direct }.to_string();
         self.emit(Event::Workspace { path: bench.shell.root().display().to_string(), strategy });
@@ -69,9 +75,30 @@ impl Run<'_> {
         repo.settings.prepare = asked.clone().or_else(usual).filter(|command| !command.trim().is_empty());
         let pool = Pool::new(&project.home, &repo, project.sandbox.clone(), &project.env, self.cancel)?;
         let checkout = pool.acquire(Purpose::Work, &project.user)?;
+        for name in git.ref_names(RESCUED)? {
+            let Some(commit) = git.find_ref(&name) else { continue };
+            let saved = Snapshots(git).save(
+                git.as_working(&commit)?,
+                SnapshotKind::Saved,
+                "The work of a run that was killed",
+            )?;
+            git.delete_refs([name.as_str()])?;
+            self.warn(
+                "WORK_RESCUED",
+                format!("The work of a run that was killed is kept as snapshot {}.", saved.hash.short()),
+            );
+        }
         let first_commit = || git.commit(git.empty_tree(), None, &project.user, "Nothing yet\n");
         let base = start.head.clone().map_or_else(first_commit, Ok)?;
-        checkout.fill(&base, git.head_tree(start)?)?;
+        let is_partial = || git.setting("remote.origin.promisor").is_some();
+        let advised = |error: Error| {
+            if is_partial() {
+                error.hint("A copy needs every file, and this is a partial clone. Use `-cs direct`.")
+            } else {
+                error
+            }
+        };
+        checkout.fill(&base, git.head_tree(start)?).map_err(advised)?;
         checkout.take_on(start)?;
         // One that the user names is run every time: it may do more than install.
         if let Some(command) =
@@ -93,7 +120,7 @@ impl Run<'_> {
             }
             checkout.take_on(start)?;
         }
-        checkout.mark_unsaved(format!("refs/zz/rescued/run-{}", short_id()), &base)?;
+        checkout.mark_unsaved(format!("{RESCUED}{}", short_id()), &base)?;
         Ok(checkout)
     }
 }

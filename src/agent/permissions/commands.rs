@@ -3,6 +3,8 @@
 use crate::protocol::pattern::matches_text;
 use crate::syntax::shell::{self, Script, Word};
 
+const SYNONYMS: [&[&str]; 2] = [&["-f", "--force"], &["-r", "-R", "--recursive"]];
+
 /// `ls *` also matches a bare `ls`.
 fn matches_whole(pattern: &str, line: &str) -> bool {
     matches_text(pattern, line) || pattern.strip_suffix(" *").is_some_and(|bare| matches_text(bare, line))
@@ -31,20 +33,31 @@ fn starts_like(wanted: &[String], words: &[Word]) -> bool {
         wanted.iter().filter(|it| *it != "*").partition(|it| it.starts_with('-'));
     let could_be = |word: &Word, pattern: &str| !word.is_known || matches_text(pattern, &word.text);
     let is_cluster = |text: &str| text.starts_with('-') && text[1..].chars().all(|c| c.is_ascii_alphabetic());
-    let has_option = |option: &&String| {
+    let is_spelt = |option: &str| {
         let has_letter = |letter| arguments.iter().any(|word| is_cluster(&word.text) && word.text.contains(letter));
-        arguments.iter().any(|word| could_be(word, option) || word.text.starts_with(&format!("{option}=")))
+        let could_be_it =
+            |word: &Word| if word.is_known { matches_text(option, &word.text) } else { word.text.starts_with('$') };
+        arguments.iter().any(|word| could_be_it(word) || word.text.starts_with(&format!("{option}=")))
             || (is_cluster(option) && option.chars().all(has_letter))
     };
+    let is_given = |option: &str| {
+        let synonyms = SYNONYMS.iter().filter(|group| group.contains(&option)).flat_map(|group| group.iter());
+        is_spelt(option) || synonyms.copied().any(is_spelt)
+    };
+    let has_option = |option: &&String| {
+        is_given(option) || (is_cluster(option) && option.chars().skip(1).all(|letter| is_given(&format!("-{letter}"))))
+    };
     let skips_any = wanted.split_last().is_some_and(|(_, earlier)| earlier.iter().any(|it| it == "*"));
-    let (mut left, mut follows_option) = (&operands[..], false);
+    let (mut left, mut follows_option, mut follows_short) = (&operands[..], false, false);
     for word in arguments {
         match left {
+            [_, ..] if !word.is_known && follows_short => {}
             [next, rest @ ..] if could_be(word, next) => left = if word.is_known { rest } else { &[] },
             [_, ..] if !skips_any && !follows_option && !word.text.starts_with(['-', '+']) => return false,
             _ => {}
         }
-        follows_option = word.text.starts_with('-');
+        follows_option = word.text.starts_with('-') && !word.text.starts_with("--no-") && !word.text.contains('=');
+        follows_short = follows_option && word.text.len() == 2;
     }
     let program = program.rsplit('/').next().unwrap_or_default().to_lowercase();
     matches_text(&program, &name.text.to_lowercase()) && left.is_empty() && options.iter().all(has_option)

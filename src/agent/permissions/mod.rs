@@ -11,7 +11,7 @@ use async_trait::async_trait;
 pub use rules::Kind;
 use rules::Rule;
 
-use crate::config::{Config, PermissionMode, Place, RuleLists};
+use crate::config::{Config, Env, PermissionMode, Place, RuleLists};
 use crate::error::Result;
 use crate::protocol::pattern::{covers_path, literally, matches_path};
 use crate::protocol::{Decision, Grantor};
@@ -47,14 +47,19 @@ fn denied_by(rule: &Rule) -> Decision {
 
 impl Permissions {
     /// A path in a rule may be absolute, inside the clone at `root`.
-    pub fn new(config: &Config, flags: &RuleLists, root: Option<&Path>) -> Result<Self> {
+    pub fn new(config: &Config, flags: &RuleLists, root: Option<&Path>, env: &Env) -> Result<Self> {
         let parse = |stored: &[String], given: &[String]| -> Result<_> {
             let mut rules =
                 [Rule::parse_all(given, Grantor::Cli)?, Rule::parse_all(stored, Grantor::Allowlist)?].concat();
             for path in
                 rules.iter_mut().filter(|rule| rule.kind != Kind::Bash).filter_map(|rule| rule.specifier.as_mut())
             {
-                let inside = root.and_then(|root| Path::new(path).strip_prefix(root).ok()?.to_str());
+                let in_home =
+                    path.strip_prefix("~/").and_then(|rest| Some(env.home()?.canonicalize().ok()?.join(rest)));
+                let full = in_home.unwrap_or_else(|| path.as_str().into());
+                let inside = root
+                    .and_then(|root| full.strip_prefix(root).ok()?.to_str())
+                    .map(|it| if it.is_empty() { "**" } else { it });
                 *path = inside.map_or(path.clone(), str::to_owned);
             }
             Ok(rules)

@@ -62,6 +62,8 @@ fn split(list: &str) -> Result<Vec<&str>> {
 
 impl Rule {
     pub fn parse_all(lists: &[String], from: Grantor) -> Result<Vec<Self>> {
+        // A rule that was copied from a web page may have no-break spaces.
+        let lists: Vec<_> = lists.iter().map(|list| list.replace('\u{a0}', " ")).collect();
         let written = lists.iter().map(|list| split(list)).collect::<Result<Vec<_>>>()?;
         written.concat().into_iter().map(|rule| Self::parse(rule, from)).collect()
     }
@@ -73,6 +75,13 @@ impl Rule {
         // A misspelt name would deny nothing, so only another agent's own kind of name is let through.
         let foreign = (name.contains('.') || name.starts_with("mcp__")).then_some(Kind::Other);
         let kind = known.map(|(kind, _)| *kind).or(foreign).ok_or_else(|| malformed(rule, "names no tool"))?;
+        let seems_special = specifier.contains(['?', '"']) || (specifier.contains('{') && specifier.contains(','));
+        if seems_special && !matches!(kind, Kind::Bash | Kind::Other) {
+            return Err(malformed(
+                rule,
+                "would match nothing: in a path, only `*` is special, and quotes are not needed",
+            ));
+        }
         let specifier = match (kind, specifier) {
             (_, "" | "*") => None,
             (Kind::Bash, _) => {

@@ -43,8 +43,12 @@ impl Toolbox {
             Ending::TimedOut(_) => (ToolStatus::Timeout, finished.ending.to_string()),
             ending => (ToolStatus::Error, ending.to_string()),
         };
-        let report =
-            if self.shell.is_sandboxed() { finished.report() } else { self.without_hidden(&finished.report()) };
+        let may_have_read = !self.shell.is_sandboxed() || (!limits.hidden.is_empty() && command.contains("git"));
+        let report = if may_have_read {
+            self.without_hidden(&finished.report())
+        } else {
+            self.secrets.scrubbed(&finished.report())
+        };
         Ok(Done { status, ..Done::new(report, brief) })
     }
 }

@@ -20,10 +20,14 @@ fn text_file(real: &Path, path: &str) -> Attempt<Vec<u8>> {
     let unreadable = |cause| format!("Could not read `{path}`: {cause}.");
     let found = real.metadata().map_err(unreadable)?;
     if !found.is_file() || found.len() > MAX_FILE_BYTES {
-        return Err(format!("`{path}` is not a plain file of at most 16 MiB. Use `bash` on it."));
+        return Err(format!("`{path}` is not a plain file of at most 16 MiB."));
     }
     let bytes = fs::read(real).map_err(unreadable)?;
-    if text::is_binary(&bytes) { Err(format!("`{path}` is binary or UTF-16. Use `bash` on it.")) } else { Ok(bytes) }
+    if text::is_binary(&bytes) {
+        Err(format!("`{path}` is binary or UTF-16, which only a command can work on."))
+    } else {
+        Ok(bytes)
+    }
 }
 
 impl Toolbox {
@@ -102,6 +106,9 @@ impl Toolbox {
     fn recorded(&self, real: &Path, write: impl FnOnce() -> std::io::Result<()>) -> Attempt<()> {
         let inside = real.strip_prefix(self.shell.root()).unwrap_or(real).as_os_str().as_bytes();
         let written = match &self.journal {
+            Some(journal) if !journal.covers(inside).map_err(|error| error.message)? => {
+                return Err("it is in a submodule or another repository, where a change could not be undone".into());
+            }
             Some(journal) => journal.around_write(inside, write).map_err(|error| error.message)?,
             None => write(),
         };

@@ -1,6 +1,7 @@
 //! The files that are kept from the model: those that a `Read` rule denies, `.env` files and private keys.
 
 use std::fs;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::Toolbox;
@@ -13,6 +14,7 @@ use crate::workspace::Limits;
 
 const TEMPLATES: [&str; 5] = ["example", "sample", "template", "dist", "defaults"];
 const KEY_EXTENSIONS: [&str; 6] = ["pem", "key", "p8", "asc", "priv", "pk8"];
+const LOGINS: [&str; 5] = [".npmrc", ".yarnrc.yml", ".pypirc", ".netrc", ".git-credentials"];
 const KEY_STORES: [&str; 5] = ["p12", "pfx", "jks", "keystore", "ppk"];
 /// Large, and full of other people's test keys. They are searched only if a rule names them.
 const DEPENDENCIES: [&str; 6] = ["node_modules", "target", ".venv", "venv", ".tox", "site-packages"];
@@ -33,7 +35,10 @@ fn is_key_file(path: &Path) -> bool {
     let extension = name.rsplit_once('.').unwrap_or_default().1;
     let may_hold_one = KEY_EXTENSIONS.contains(&extension)
         || (extension.is_empty() && (name.starts_with("id_") || name.ends_with("key")));
-    KEY_STORES.contains(&extension)
+    let is_login = LOGINS.contains(&&*name)
+        && small_file(path).is_some_and(|it| String::from_utf8_lossy(&it).lines().any(secrets::has_credentials));
+    is_login
+        || KEY_STORES.contains(&extension)
         || (may_hold_one && small_file(path).is_some_and(|it| secrets::holds_private_key(&it)))
 }
 
@@ -108,11 +113,17 @@ impl Toolbox {
         let inside: Vec<_> = survey.hidden.iter().filter(|path| path.starts_with(root)).cloned().collect();
         // Git, or a snapshot, has a copy of each of these.
         let stored = if inside.is_empty() { Vec::new() } else { Git::open(root)?.unignored(&inside)? };
-        let matters = |path: &PathBuf| is_env_file(path) || self.permissions.denies(Kind::Read, &self.relative(path));
+        // Many repos commit a test key or an `.envrc`. Those are masked in output instead, so that git still works.
+        let matters = |path: &&PathBuf| {
+            (is_env_file(path) && !path.ends_with(".envrc"))
+                || self.permissions.denies(Kind::Read, &self.relative(path))
+        };
+        let not_covered = self.journal.as_ref().map(|journal| journal.not_covered()).transpose()?.into_iter().flatten();
+        let not_covered = not_covered.map(|path| root.join(std::ffi::OsStr::from_bytes(&path)));
         Ok(Limits {
             hidden: survey.hidden.clone(),
-            read_only: survey.read_only.clone(),
-            hides_objects: stored.iter().any(matters),
+            read_only: survey.read_only.iter().cloned().chain(not_covered).collect(),
+            hides_objects_for: stored.iter().find(matters).map(|path| self.relative(path)),
             // A commit would take a hidden file's stand-in for its content.
             may_write_git: may_write_git && stored.is_empty(),
         })
@@ -121,11 +132,6 @@ impl Toolbox {
     /// `text` without the keys that zz knows of, or any private key.
     pub fn masked(&self, text: &str) -> String {
         self.secrets.mask(&without_private_keys(text))
-    }
-
-    /// For what is recorded.
-    pub(in crate::agent) fn scrubbed(&self, text: &str) -> String {
-        self.secrets.scrubbed(text)
     }
 
     /// For the output of a command that could read the hidden files, as verify can.
@@ -137,11 +143,11 @@ impl Toolbox {
             room -= content.len();
             for line in String::from_utf8_lossy(&content).trim_start_matches('\u{feff}').lines().map(str::trim) {
                 let (name, value) = line.split_once(['=', ':']).unwrap_or_default();
-                let value = value.trim().trim_matches(['"', '\'', ',']);
+                let value = value.split(" #").next().unwrap_or_default().trim().trim_matches(['"', '\'', ',']);
                 let is_credential = is_env_file(file.path()) || secrets::is_secret_name(name.trim_matches(['"', ' ']));
                 pieces.extend([line].into_iter().chain(is_credential.then_some(value)).map(str::to_owned));
             }
         }
-        Secrets::new(pieces.iter().filter(|piece| output.contains(piece.as_str()))).mask(&self.masked(output))
+        Secrets::new(pieces.iter().filter(|piece| output.contains(piece.as_str()))).mask(&self.secrets.scrubbed(output))
     }
 }

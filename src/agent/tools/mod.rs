@@ -62,7 +62,7 @@ pub struct Toolbox {
     shell: Shell,
     knowledge: Knowledge,
     permissions: Rc<Permissions>,
-    secrets: Secrets,
+    pub(super) secrets: Secrets,
     pub(super) role: Role,
     /// Where changes have to be undone or carried elsewhere.
     pub(super) journal: Option<Rc<Journal>>,

@@ -69,6 +69,16 @@ pub fn print_refusal(mut protocol: Box<dyn Protocol>, repo: &Path, setback: Setb
 
 pub async fn run(context: &Context, args: RunArgs) -> Result<()> {
     let format = args.checked_format(context.out.json)?;
+    if format == Format::Text {
+        // `--json` may have been an option's value.
+        context.out.take_protocol();
+    }
+    if let Some(path) =
+        args.export_patch.as_ref().filter(|path| !context.cwd.join(path).parent().is_some_and(Path::is_dir))
+    {
+        return Err(Error::usage(format!("There is no folder for {}.", path.display()))
+            .hint("Give `--export-patch` another path."));
+    }
     let is_attended = format == Format::Text
         && args.print.is_none()
         && std::io::stdin().is_terminal()
@@ -138,8 +148,10 @@ pub async fn run(context: &Context, args: RunArgs) -> Result<()> {
     let audience = &mut *audience.lock().unwrap_or_else(PoisonError::into_inner);
     if let Some((path, patch)) = args.export_patch.as_ref().zip(outcome.patch.as_ref()) {
         let written = std::fs::write(path, patch).context(format_args!("write {}", path.display()));
-        outcome.setback = written.err().map(|error| error.hint(outcome.summary.clone()).into()).or(outcome.setback);
-        audience.report.patch_artifact = outcome.setback.is_none().then(|| {
+        let is_written = written.is_ok();
+        let hint = format!("Give `--export-patch` another path. {}", outcome.summary);
+        outcome.setback = outcome.setback.or(written.err().map(|error| error.hint(hint).into()));
+        audience.report.patch_artifact = is_written.then(|| {
             json!({
                 "kind": "git-unified-diff", "path": context.cwd.join(path).to_string_lossy(), "sha256": config::digest(patch),
                 "bytes": patch.len(), "changed_files": outcome.changed_files, "is_empty": patch.is_empty(),

@@ -20,6 +20,7 @@ pub struct View {
     shows_steps: bool,
     shows_stages: bool,
     shows_detail: bool,
+    applies_last: bool,
     /// Words of the model's that are its reply, unless it goes on.
     said: Option<String>,
     /// Streamed text has left the cursor in a line.
@@ -33,7 +34,7 @@ impl View {
         let has_bar = is_text && shows_steps && !args.stream_output;
         let bar = if has_bar { ProgressBar::new(Stage::Rollback as u64 + 1) } else { ProgressBar::hidden() };
         if !bar.is_hidden() {
-            let style = ProgressStyle::with_template("{spinner} {bar:16} {pos}/{len} {prefix} {wide_msg} {elapsed}");
+            let style = ProgressStyle::with_template("{spinner} {bar:16} {pos}/{len} {prefix} {elapsed} {msg}");
             bar.set_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
             bar.enable_steady_tick(Duration::from_millis(100));
         }
@@ -43,6 +44,7 @@ impl View {
             shows_steps,
             shows_stages: is_verbose || (shows_steps && bar.is_hidden()),
             shows_detail: args.verbose.as_deref() == Some("extended") || log_mode == LogMode::Debug,
+            applies_last: false,
             said: None,
             is_mid_line: false,
             bar,
@@ -83,13 +85,22 @@ impl View {
             Event::ToolFinished { name, ok, .. } if self.is_streamed => {
                 self.line(Level::Info, &format!("[TOOL: {name}] {}", if *ok { "Done" } else { "Failed" }));
             }
-            Event::ToolStarted { name, subject } => self.bar.set_message(format!("{name} {subject}")),
+            Event::ToolStarted { name, subject } => {
+                self.bar.set_message(text::headline(&format!("{name} {subject}"), 32))
+            }
+            Event::Workspace { strategy, .. } => self.applies_last = strategy == "worktree",
             Event::StageStarted { stage } => {
-                self.bar.set_position(*stage as u64 + 1);
+                let number = match stage {
+                    Stage::Apply if self.applies_last => Stage::Verify,
+                    Stage::Verify if self.applies_last => Stage::Apply,
+                    stage => *stage,
+                } as u64
+                    + 1;
+                self.bar.set_position(number);
                 self.bar.set_prefix(stage.to_string());
                 self.bar.set_message("");
                 if self.shows_stages {
-                    self.line(Level::Info, &format!("[{}/8] {stage}", *stage as u64 + 1));
+                    self.line(Level::Info, &format!("[{number}/8] {stage}"));
                 }
             }
             Event::Decided { name, decision, .. } if self.shows_detail => {
@@ -130,7 +141,7 @@ impl View {
             let (header, tokens) = (&report.header, text::brief_number(report.tally.total_tokens()));
             let undo =
                 outcome.snapshot.as_ref().filter(|_| outcome.setback.is_none() && !outcome.changed_files.is_empty());
-            let undo = undo.map(|hash| format!(" `zz checkout {} --force` goes back.", hash.short()));
+            let undo = undo.map(|hash| format!(" Snapshot {} has your files from before.", hash.short()));
             self.line(
                 Level::Info,
                 &format!(

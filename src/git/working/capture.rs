@@ -60,7 +60,7 @@ impl Git {
 
     /// The files that would be lost if one were written at `path`. A repository among them ends in a slash.
     pub fn in_the_way(&self, path: &[u8]) -> Result<Vec<BString>> {
-        for end in path.find_iter("/").chain([path.len()]) {
+        for end in path.find_iter("/").chain([path.len()]).filter(|end| *end > 0) {
             let place = self.on_disk(&path[..end])?;
             match place.symlink_metadata() {
                 Err(_) => return Ok(Vec::new()),
@@ -70,7 +70,9 @@ impl Git {
             }
         }
         let entries = fs::read_dir(self.on_disk(path)?).into_iter().flatten().flatten();
-        let below = entries.map(|entry| self.in_the_way(&[path, b"/", entry.file_name().as_bytes()].concat()));
+        let slash: &[u8] = if path.is_empty() { b"" } else { b"/" };
+        let names = entries.map(|entry| entry.file_name()).filter(|name| name != ".git");
+        let below = names.map(|name| self.in_the_way(&[path, slash, name.as_bytes()].concat()));
         Ok(below.collect::<Result<Vec<_>>>()?.concat())
     }
 
@@ -118,8 +120,8 @@ impl<'a> Capture<'a> {
             let (path, version) = (entry.path(&index), version_of(entry));
             let place = capture.root.join(OsStr::from_bytes(path));
             match place.symlink_metadata().ok() {
-                _ if entry.mode.is_submodule() && place.join(".git").exists() => capture.leave_out(path)?,
-                _ if entry.mode.is_submodule() || entry.mode.is_sparse() => {}
+                _ if entry.mode.is_submodule() => capture.leave_out(path)?,
+                _ if entry.mode.is_sparse() => {}
                 None if entry.flags.contains(Flags::SKIP_WORKTREE) => {}
                 Some(found) if !is_staged(entry) || !is_as_recorded(entry, &found, written) => changed.push(path),
                 Some(found) if may_convert && git.size_of(entry.id)? != Some(found.len()) => {

@@ -123,7 +123,10 @@ impl Git {
     /// The bytes that `version` of `path` had on disk in `state`.
     pub fn bytes_in(&self, state: &Working, path: &[u8], version: Version) -> Result<Vec<u8>> {
         if self.entry(self.side_folder(state, FILTERED)?, path)? != Some(version) {
-            return self.blob(version.id);
+            // The program fetches what a partial clone lacks.
+            return self
+                .blob(version.id)
+                .or_else(|_| self.in_top(&["cat-file", "blob", &version.id.to_string()])?.run());
         }
         let command = self.in_top(&["cat-file", "--filters", "--path"])?.arg(OsStr::from_bytes(path));
         command.arg(version.id.to_string()).run()
@@ -137,9 +140,12 @@ impl Git {
         Ok(Working { files: files.write()?, ..state.clone() })
     }
 
+    /// Where a file system keeps no time of birth, every file is.
     pub fn is_newer_than(&self, path: &[u8], time: std::time::SystemTime) -> bool {
-        self.on_disk(path)
-            .is_ok_and(|file| file.symlink_metadata().and_then(|it| it.modified()).is_ok_and(|at| at >= time))
+        let found = self.on_disk(path).ok().and_then(|file| file.symlink_metadata().ok());
+        found.is_some_and(|found| {
+            [found.modified(), found.created()].into_iter().any(|at| !at.is_ok_and(|at| at < time))
+        })
     }
 
     /// The files that are the same in both but for their permissions.
@@ -158,6 +164,13 @@ impl Git {
             }));
         }
         Ok(changes)
+    }
+
+    /// `commit` as unstaged changes to its parent.
+    pub fn as_working(&self, commit: &CommitId) -> Result<Working> {
+        let (head, mut side) = (self.parent_of(commit)?, Editor::new(self, self.empty_tree())?);
+        side.set(None, STAGED.as_bytes(), Some(Version::tree(self.tree_of(&head)?)))?;
+        Ok(Working { head: Some(head), files: self.tree_of(commit)?, side: side.write()? })
     }
 
     /// Those of `paths` that git does not ignore.

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{Access, Sandbox};
+use super::{Access, Limits, Sandbox};
 use crate::config::Env;
 
 const NO_NETWORK: [&str; 12] = [
@@ -12,7 +12,7 @@ const NO_NETWORK: [&str; 12] = [
     "name or service not known",
     "network is unreachable",
     "enetunreach",
-    "enotfound",
+    " enotfound",
     "eai_again",
     "enotcached",
     "no such host",
@@ -27,12 +27,14 @@ pub fn hint(sandbox: &Sandbox, env: &Env, root: &Path, access: Access<'_>, outpu
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| lower.contains(phrase));
     let is_offline = !sandbox.network && !matches!(access, Access::Fetch | Access::Prepare { is_online: true });
     let hidden_file = || {
-        let (home, words) = (env.home()?, output.split(|c: char| c.is_whitespace() || "'\"`:,()‘’".contains(c)));
-        words.map(Path::new).find(|path| path.starts_with(home) && !path.starts_with(root) && path.is_file())
+        let (home, lines) = (env.home()?, output.lines());
+        let complaints = lines.filter(|line| NOT_THERE.iter().any(|phrase| line.to_lowercase().contains(phrase)));
+        let words = complaints.flat_map(|line| line.split(|c: char| c.is_whitespace() || "'\"`:,()‘’".contains(c)));
+        words.map(Path::new).find(|path| path.starts_with(home) && !path.starts_with(root) && path.exists())
     };
     let hint = match access {
-        Access::Model(limits) if limits.hides_objects && says(&["not a git repository", "bad object"]) => {
-            "git's history is hidden, because it holds a file that a `Read` rule denies".to_owned()
+        Access::Model(Limits { hides_objects_for: Some(file), .. }) if says(&["fatal: "]) => {
+            format!("git's history is hidden, as it holds {file}, which may not be read. Have git ignore that file, or allow `Read({file})`")
         }
         Access::Prepare { is_online: false } if is_offline => {
             "after a manifest has changed, `prepare` runs without the network, unless the `network` setting is on"
@@ -45,13 +47,13 @@ pub fn hint(sandbox: &Sandbox, env: &Env, root: &Path, access: Access<'_>, outpu
             "loopback is private. The `ports` setting opens a port of the host, and `network` opens all".into()
         }
         _ if says(&["read-only file system", "erofs"]) => {
-            "only the checkout, temp and download caches can be written, and not `.zz`, git's own files or what an \
+            "only the checkout, temp and download caches can be written, and not `.zz`, git's own files, a submodule or what an \
              `Edit` rule denies. `--no-sandbox` lifts this"
                 .into()
         }
         _ => format!(
             "{} is hidden, unless the `readable` setting names it",
-            hidden_file().filter(|_| says(&NOT_THERE))?.display()
+            hidden_file()?.display()
         ),
     };
     Some(format!("[Sandbox: {hint}.]"))

@@ -7,6 +7,7 @@ use super::{Grant, Plan};
 use crate::config::Env;
 use crate::error::{Context, Result};
 use crate::git;
+use crate::secrets::has_credentials;
 
 /// Where each variable points when it is not set.
 const DEFAULTS: [(&str, &str); 9] = [
@@ -73,12 +74,6 @@ pub fn grant_named(plan: &mut Plan, env: &Env, name: &str, grant: Grant) {
     plan.places.extend(locate(env, real_home(env).as_deref(), name).filter(|it| it.exists()).map(|it| (it, grant)));
 }
 
-fn has_credentials(line: &str) -> bool {
-    let line = line.to_lowercase();
-    ["_auth", "token", "password"].iter().any(|word| line.contains(word))
-        || line.split_once("://").is_some_and(|(_, rest)| rest.split('/').next().is_some_and(|host| host.contains('@')))
-}
-
 pub fn grant(plan: &mut Plan, env: &Env, own_caches: &Path, downloads: bool) -> Result<()> {
     let home = real_home(env);
     // A variable that names home itself, or what holds it, would open all of it.
@@ -105,9 +100,18 @@ pub fn grant(plan: &mut Plan, env: &Env, own_caches: &Path, downloads: bool) -> 
     plan.places.extend(LOCKS.split(' ').filter_map(find).filter(|it| it.exists()).map(|it| (it, Grant::Write)));
 
     let programs = env.get("PATH").unwrap_or_default().split(':').filter(|folder| folder.starts_with('/'));
-    let programs: Vec<_> = programs.filter_map(find).filter(is_in_home).collect();
+    let mut programs: Vec<_> = programs.filter_map(find).filter(is_in_home).collect();
+    let entries = programs.iter().flat_map(fs::read_dir).flatten().flatten();
+    let links = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()));
+    let targets = links.filter_map(|link| link.path().canonicalize().ok()).filter(is_in_home).filter(is_narrow);
+    let with_folder =
+        |target: PathBuf| target.parent().filter(|it| it.ends_with("bin")).map(Path::to_owned).unwrap_or(target);
+    programs.extend(targets.map(with_folder).collect::<Vec<_>>());
     let prefixes = programs.iter().filter(|folder| folder.ends_with("bin")).filter_map(|folder| folder.parent());
-    let beside = prefixes.flat_map(|prefix| BESIDE_PROGRAMS.map(|name| prefix.join(name)));
+    // Go needs all of its folder.
+    let whole =
+        prefixes.clone().filter(|prefix| prefix.join("pkg/tool").exists()).map(Path::to_owned).filter(is_narrow);
+    let beside = prefixes.flat_map(|prefix| BESIDE_PROGRAMS.map(|name| prefix.join(name))).chain(whole);
     let git_settings = git::global_settings(&GIT_SETTINGS);
     let excludes = git_settings.lines().filter_map(|line| line.trim().strip_prefix("excludesFile = "));
     let named = TOOLCHAINS.split(' ').chain(excludes).chain(FOR_DOWNLOADS.split(' ').filter(|_| downloads));

@@ -54,8 +54,8 @@ pub enum Access<'a> {
 pub struct Limits {
     pub hidden: Vec<PathBuf>,
     pub read_only: Vec<PathBuf>,
-    /// Git has a copy of something hidden.
-    pub hides_objects: bool,
+    /// A hidden file of which git has a copy.
+    pub hides_objects_for: Option<String>,
     /// In the user's own clone. A checkout of zz's has a git folder of its own.
     pub may_write_git: bool,
 }
@@ -169,7 +169,7 @@ impl Sandbox {
         if let Access::Model(limits) = access {
             limits.read_only.iter().for_each(|path| plan.grant_inside(path.clone(), Grant::Read));
             let objects = [site.git_dir.join("objects"), site.root.join(".git/objects"), site.git_dir.join("lfs")];
-            for path in limits.hidden.iter().chain(objects.iter().filter(|_| limits.hides_objects)) {
+            for path in limits.hidden.iter().chain(objects.iter().filter(|_| limits.hides_objects_for.is_some())) {
                 let real = path.canonicalize().unwrap_or_else(|_| path.clone());
                 plan.places.retain(|other, _| !other.starts_with(&real) || site.root.starts_with(other));
                 plan.grant(real, Grant::Hidden);
@@ -201,6 +201,10 @@ fn guard_settings(plan: &mut Plan, site: &Site, access: Access<'_>) {
         plan.grant(&site.git_dir, Grant::Write);
         let guarded = ["config", "config.worktree", "hooks", "modules", "worktrees"];
         guarded.into_iter().for_each(|name| plan.grant_inside(site.git_dir.join(name), Grant::Read));
+        // A linked worktree has its index there.
+        plan.grant(&site.index_dir, Grant::Write);
+        let guarded = ["commondir", "config.worktree", "gitdir", "modules"];
+        guarded.into_iter().for_each(|name| plan.grant_inside(site.index_dir.join(name), Grant::Read));
     }
     if site.hooks.starts_with(&site.root) && site.hooks != site.root {
         plan.grant_inside(site.hooks.clone(), Grant::Read);

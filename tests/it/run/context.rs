@@ -21,14 +21,19 @@ fn it_is_exactly_what_the_model_gets_linked_or_not() {
     let world = shop();
     world.sh("echo '# staged' >>shop/cart.py; git add -A; echo '# unstaged' >>shop/cart.py");
     for is_linked in [false, true] {
-        let (focus, model) = (["-f", "shop/cart.py", "-s", "picked text"], world.model(obedient));
+        let (focus, model) =
+            (if is_linked { ["-f", "shop/cart.py"] } else { ["-s", "picked text"] }, world.model(obedient));
         let printed = prompt(&world, &focus);
         assert_eq!((model.requests().len(), world.sh("git for-each-ref refs/notes").is_empty()), (0, !is_linked));
         world.zz(&[&["run", "-i", "Fix the VAT rate"], &focus[..]].concat()).ok();
         assert_eq!(printed, format!("{}\n\n{}\n", model.conversation().system(), model.conversation().opening()));
-        for part in
-            ["Use tabs.", "picked text", "def total():", "def lookup_vat_rate(country)", "+# staged", "+# unstaged"]
-        {
+        for part in [
+            "Use tabs.",
+            if is_linked { "about shop/cart.py:\n```\nimport os" } else { "picked text" },
+            "def lookup_vat_rate(country)",
+            "+# staged",
+            "+# unstaged",
+        ] {
             assert_has(&printed, part);
         }
         world.zz(&["repo", "add"]).ok();
@@ -91,7 +96,7 @@ fn it_follows_new_commits_and_names_what_is_wrong() {
     }
     world.zz(&["context", "-i", "x", "-f", "absent"]).fails("absent");
     world.zz(&["context", "-i", "x", "-f", "../home/.gitconfig"]).fails("outside the repo");
-    for wrong in [["--budget-chars", "0"], ["--diff-scope", "all"]] {
+    for wrong in [["-fa.py", "-sx"], ["--budget-chars", "0"], ["--diff-scope", "all"]] {
         assert_eq!(world.zz(&[&["context", "-i", "x"], &wrong[..]].concat()).code, Some(2));
     }
 }

@@ -203,3 +203,34 @@ fn a_model_without_tools_is_held_to_the_same_rules_and_rollback() {
     run(&[]).ok();
     assert_eq!(world.read("a.txt"), "new\n");
 }
+
+#[test]
+fn a_fix_that_only_a_command_makes_is_verified_again() {
+    World::small().run(vec![write("x", "x"), say("Done."), bash("touch deps.log")], &["-v", "test -e deps.log"]).0.ok();
+}
+
+#[test]
+fn a_key_in_a_reply_is_masked_also_as_it_streams() {
+    let world = World::small();
+    world.set_env("OPENAI_API_KEY", "a-plain-secret");
+    for options in [&[][..], &["--stream-output"], &["--output-format", "stream-json"]] {
+        let said = world.run(vec![say("It is a-plain-secret then.")], options).0.ok().says("[redacted]").all();
+        assert!(!said.contains("a-pl") && !said.contains("secret"), "{said}");
+    }
+}
+
+#[test]
+fn the_shared_options_go_before_or_after_any_command_of_the_engine() {
+    let world = World::small();
+    let _model = world.model(obedient);
+    for line in [
+        "--verbose snap ls",
+        "snap ls --no-config-file",
+        "--audit-scope user context -i x --verbose extended",
+        "-i x -v true",
+    ] {
+        world.sh(&format!("zz {line}"));
+    }
+    assert!(world.zz(&["--output-format", "json", "snap", "create", "--include", "."]).ok().json()["hash"].is_string());
+    assert_eq!(world.zz(&["snap", "ls", "--print-config"]).ok().json()["mode"], "interactive");
+}

@@ -97,3 +97,40 @@ fn a_file_that_is_not_utf8_keeps_its_bytes() {
         assert_eq!(std::fs::read(world.clone.join("latin")).unwrap(), b"caf\xe9\r\nnew\r\n");
     }
 }
+
+#[test]
+fn repositories_inside_cannot_be_edited_and_do_not_stop_a_rollback() {
+    let world = World::small();
+    world.sh("git init -q ../lib; git -C ../lib commit -q --allow-empty -m One; git -c protocol.file.allow=always submodule -q add ../lib
+        git commit -qm Lib; git init -q nested; echo mine | tee lib/file >nested/file");
+    let steps = vec![
+        write("x", "x"),
+        write("nested/file", "lost"),
+        edit("lib/file", "mine", "lost"),
+        bash("echo lost | tee lib/file nested/file"),
+    ];
+    let (ran, model) = world.run(steps, &["-v", "false"]);
+    ran.fails("rolled back");
+    assert_has(&model.results()[1], "another repository");
+    assert_eq!(world.sh("cat lib/file nested/file; test ! -e x"), "mine\nmine");
+    world.run(vec![bash("git init -q made")], &[]).0.ok().says("No snapshot or rollback covers");
+}
+
+#[test]
+fn an_ignored_file_is_put_back_if_it_was_named_and_never_lost_to_a_move() {
+    let world = World::small();
+    world.sh("echo named >named.log; echo moved >moved.log; sleep 0.05");
+    world
+        .run(vec![bash("echo lost >named.log; mv moved.log backup")], &["-f", "named.log", "-v", "false"])
+        .0
+        .fails("rolled back");
+    assert_eq!(world.sh("cat named.log backup"), "named\nmoved");
+}
+
+#[test]
+fn force_reset_does_not_end_a_merge() {
+    let world = World::small();
+    world.sh("git checkout -qb other; git rm -q b.txt; git commit -qm Other; git checkout -q main; git merge -q --no-ff --no-commit other");
+    world.run(vec![write("x", "x")], &["-v", "false", "--force-reset"]).0.fails("would end the merge");
+    assert!(world.exists(".git/MERGE_HEAD"));
+}

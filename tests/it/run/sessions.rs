@@ -71,3 +71,14 @@ fn a_long_conversation_is_summarised_to_fit_and_stays_so() {
         assert_eq!(was_refused, config == json!({}));
     }
 }
+
+#[test]
+fn the_edits_of_an_interrupted_turn_are_verified_when_it_is_carried_on() {
+    let world = World::small();
+    let (gate, model) = (world.gate(), world.model(scripted(vec![write("x", "x")])));
+    let running = world.start(&["run", "-i", "Do it", "-v", &gate.command()]);
+    gate.wait_for(1);
+    drop(running);
+    world.zz(&["run", "-i", "Finish", "--continue", "-v", "false"]).fails("`false` failed");
+    assert_has(&model.heard(), "was interrupted");
+}

@@ -95,9 +95,19 @@ fn the_work_of_a_run_that_was_killed_is_saved_before_the_copy_is_used_again() {
     gate.wait_for(1);
     drop(running);
     gate.wait_for_visitors_to_end();
-    world.run(vec![write("other", "x")], &["-cs", "worktree"]).0.ok();
+    world.run(vec![write("other", "x")], &["-cs", "worktree"]).0.ok().says("was killed is kept as snapshot");
     assert_eq!(
-        world.sh("git status --porcelain; git show $(git for-each-ref --format='%(refname)' refs/zz/rescued):precious"),
+        world.sh("git status --porcelain; zz snap cat $(zz snap ls | awk '/killed/ {print $1}') precious"),
         "?? other\nx"
     );
+}
+
+#[test]
+fn what_comes_back_is_what_passed_and_nothing_is_dropped_in_silence() {
+    let world = World::small();
+    world.sh("mkdir far; echo far >far/file; git add -A; git commit -qm Far; git sparse-checkout set near");
+    let steps = vec![edit("a.txt", "one", "new"), write("far/file", "near\n")];
+    world.run(steps, &["-cs", "worktree", "-v", "sed -i s/new/NEW/ a.txt; touch report"]).0.ok();
+    assert_eq!(world.sh("head -1 a.txt; cat far/file; test ! -e report"), "NEW\nnear");
+    world.run(vec![bash("git init -q made; touch made/file")], &["-cs", "worktree"]).0.fails("the `.git`, at made");
 }
