@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 import asks
+import chat
 import engine
 import retrieval
 import screen
@@ -14,7 +15,7 @@ from harness import World
 
 import ladder
 
-BENCHES = {bench.__name__: bench.measure for bench in (startup, asks, wake, ladder, retrieval, engine, screen)}
+BENCHES = {bench.__name__: bench.measure for bench in (startup, asks, wake, ladder, retrieval, engine, screen, chat)}
 BENCHES["streaming"] = screen.while_agents_stream
 
 

@@ -1,19 +1,17 @@
-"""The full-screen app: its first frame and idle cost beside Codex, and key to redraw under load."""
+"""The full-screen app: key to redraw under load."""
 
 import itertools
 import sqlite3
 import subprocess
 import sys
 import time
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 
-from harness import Command, Timing, World, find_peer, report
+from harness import Timing, World, report
 from terminal import Terminal
-from wake import cpu_seconds
 
-STARTS = 15
-IDLE_SECONDS = 10
 KEYS = 400
 HALF_A_FRAME_MILLIS = 8
 LANES, EVENTS, RUNGS, DIFF_LINES, AGENTS = 10_000, 100_000, 50_000, 20_000, 8
@@ -31,31 +29,6 @@ REPEAT_HISTORY = """
 INSERT INTO history (at, repo, lane, type, ask, kind, actor, autonomous, verdict, payload)
 SELECT at, repo, 'l' || ask, type, ask, kind, actor, autonomous, verdict, payload FROM history WHERE lane = '_repo'
 """
-
-
-def beside_codex(world: World, codex: str) -> None:
-    world.configure_codex(8099)
-    contenders: list[tuple[Command, str]] = [([world.binary], "Lanes"), ([codex], "Ask Codex to do anything")]
-
-    def first_frame(command: Command, text: str) -> float:
-        with Terminal(command, world.env) as app:
-            app.wait_for(text, to_the_end=False)
-            return (time.perf_counter() - app.started) * 1000
-
-    def idle(command: Command, text: str) -> tuple[float, float, int]:
-        with Terminal(command, world.env) as app:
-            app.wait_for(text, to_the_end=False)
-            app.drain(5)
-            before = cpu_seconds(app.pid)
-            written = app.drain(IDLE_SECONDS)
-            return app.resident_mb(), (cpu_seconds(app.pid) - before) / IDLE_SECONDS, written
-
-    rounds = [[first_frame(*contender) for contender in contenders] for _ in range(STARTS + 1)]
-    ours, peer = (Timing(list(column)) for column in zip(*rounds[1:], strict=True))
-    report("First frame", ours, f"Codex {peer}", ours.median / peer.median, 0.1)
-    (our_mb, our_cpu, written), (its_mb, its_cpu, _) = (idle(*contender) for contender in contenders)
-    report("Idle memory", f"{our_mb:.0f} MB", f"Codex {its_mb:.0f} MB", our_mb / its_mb, 0.15)
-    report("Idle CPU", f"{our_cpu:.3%}, and {written} bytes drawn", f"Codex {its_cpu:.3%}", our_cpu / its_cpu, 1)
 
 
 def time_keys(app: Terminal, load: str, keys: list[tuple[str, str]]) -> None:
@@ -86,27 +59,33 @@ def commit_large_files(world: World) -> None:
     world.zz("ladder", "build", "--no-model")
 
 
-def while_agents_stream(world: World) -> None:
-    post(world, 2000)
+@contextmanager
+def streaming_model(world: World) -> Iterator[dict[str, str]]:
+    """The environment in which zz uses it."""
     command = [sys.executable, str(Path(__file__).with_name("streaming_model.py"))]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as model:
-        env = {**world.env, "OPENAI_BASE_URL": f"http://127.0.0.1:{next(model.stdout or iter(())).strip()}/v1"}
+        address = f"http://127.0.0.1:{next(model.stdout or iter(())).strip()}/v1"
         try:
-            with Terminal([world.binary, "work", "--provider=openai", f"--jobs={AGENTS}"], env) as app:
-                app.wait_for("submitted")
-                app.drain(10)
-                time_keys(app, f"while {AGENTS} agents stream", [("2", "anes"), ("1", "obs")])
-                sizes = []
-                for _ in range(4):
-                    app.drain(LONG_RUN_SECONDS)
-                    sizes.append(f"{app.resident_mb():.0f}")
-                done = len(world.zz("ask", "list", "--kind=changeset_review"))
-                report(f"Its memory each {LONG_RUN_SECONDS} s, over {done} tasks", f"{', '.join(sizes)} MB", "")
+            yield {**world.env, "ZZ_PROVIDER": "openai", "OPENAI_BASE_URL": address}
         finally:
             model.kill()
 
 
-def under_load(world: World) -> None:
+def while_agents_stream(world: World) -> None:
+    post(world, 2000)
+    with streaming_model(world) as env, Terminal([world.binary, "work", f"--jobs={AGENTS}"], env) as app:
+        app.wait_for("submitted")
+        app.drain(10)
+        time_keys(app, f"while {AGENTS} agents stream", [("2", "anes"), ("1", "obs")])
+        sizes = []
+        for _ in range(4):
+            app.drain(LONG_RUN_SECONDS)
+            sizes.append(f"{app.resident_mb():.0f}")
+        done = len(world.zz("ask", "list", "--kind=changeset_review"))
+        report(f"Its memory each {LONG_RUN_SECONDS} s, over {done} tasks", f"{', '.join(sizes)} MB", "")
+
+
+def measure(world: World) -> None:
     commit_large_files(world)
     world.zz("repo", "ask", "Rename", "--priority=9")
     world.zz("work", "--until-idle", "--exec=sed -i s/before/after/ cases.rs")
@@ -117,7 +96,7 @@ def under_load(world: World) -> None:
             queue.execute(REPEAT_HISTORY)
         queue.commit()
     moves = [(key, "") for key in [DOWN, DOWN, PAGE_DOWN, PAGE_DOWN, PAGE_UP]]
-    with Terminal([world.binary], world.env) as app:
+    with Terminal([world.binary, "top"], world.env) as app:
         app.wait_for("case-")
         report(f"Opening {LANES:,} Lanes", f"{(time.perf_counter() - app.started) * 1000:.0f} ms", "")
         app.drain(3)
@@ -133,9 +112,3 @@ def under_load(world: World) -> None:
         app.drain(1)
         time_keys(app, f"a {DIFF_LINES:,}-line diff", [*moves, ("v", "")])
         report("Memory after all of those", f"{app.resident_mb():.0f} MB", "")
-
-
-def measure(world: World) -> None:
-    if codex := find_peer("codex"):
-        beside_codex(world, codex)
-    under_load(world)

@@ -1,8 +1,25 @@
-"""A chat completions server whose every task is a hundred words a second for two seconds, and a file written."""
+"""A chat completions server that says a hundred words a second. A task takes two seconds, and writes a file."""
 
 import json
+import re
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+PAGE = """## The parser
+
+It reads **one token** ahead, and `parse_item` calls itself for each *nested* list.
+
+- Errors name their line.
+- Nothing is copied.
+
+```rust
+fn parse_item(input: &mut Input) -> Result<Item> {
+    let name = input.word().ok_or("a name")?; // It may be quoted.
+    Ok(Item { name, depth: input.depth + 1 })
+}
+```
+
+"""
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -15,10 +32,11 @@ class Handler(BaseHTTPRequestHandler):
         self.send_response(200)
         self.send_header("content-type", "text/event-stream")
         self.end_headers()
-        for word in range(100):
-            self.emit({"content": f"word{word} "})
+        pages = re.search(r"Write (\d+) pages", messages[-1]["content"])
+        for word in (PAGE * int(pages[1])).split(" ") if pages else (f"word{number}" for number in range(100)):
+            self.emit({"content": f"{word} "})
             time.sleep(0.01)
-        if messages[-1]["role"] == "tool":
+        if pages or messages[-1]["role"] == "tool":
             self.emit({}, "stop")
         else:
             write = {"name": "write", "arguments": json.dumps({"path": "bench.txt", "content": "Done.\n"})}

@@ -25,6 +25,7 @@ pub mod agent;
 
 pub mod work;
 
+pub mod assist;
 pub mod bridge;
 pub mod demo;
 

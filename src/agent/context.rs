@@ -12,7 +12,7 @@ use crate::syntax;
 pub const DEFAULT_BUDGET: usize = 30_000;
 /// About a thousand tokens.
 const PLACES_CHARS: usize = 4_000;
-/// A task that names its file has little need of more.
+/// A task that names its file, or follows others, has little need of more.
 const PLACES_WHEN_NAMED: usize = 3;
 const MAX_IMPORTS: usize = 19;
 const MAX_DIFFED_FILES: usize = 200;
@@ -35,6 +35,8 @@ pub struct Focus {
     /// From the top of the repo.
     pub file: Option<String>,
     pub selection: Option<String>,
+    /// Files that the task names with `@`.
+    pub mentioned: Vec<String>,
     pub scope: DiffScope,
 }
 
@@ -45,6 +47,8 @@ pub struct Brief<'a> {
     pub verify: Option<&'a str>,
     pub focus: Focus,
     pub places: Vec<Rung>,
+    /// The model has had earlier turns.
+    pub is_follow_up: bool,
     /// For the work that is not committed.
     pub clone: Option<(&'a Git, &'a Working)>,
 }
@@ -106,6 +110,10 @@ impl Brief<'_> {
         if let Some(selection) = &self.focus.selection {
             opening.add_start("The user selected this text:", selection, usize::MAX);
         }
+        for (path, content) in self.focus.mentioned.iter().filter_map(|path| Some((path, toolbox.text_of(path).ok()?)))
+        {
+            opening.add_start(&format!("{path}:"), &content, opening.room / 2);
+        }
         let mut related = Vec::new();
         if let Some(path) = &self.focus.file {
             let unreadable =
@@ -122,8 +130,11 @@ impl Brief<'_> {
             self.clone.map(|(git, state)| uncommitted(toolbox, git, state, &related)).transpose()?.unzip();
         let has_diffs = diffs.iter().flatten().any(|(_, files)| !files.is_empty());
         let is_named = |rung: &Rung| rung.kind == RungKind::File && self.task.contains(&rung.path);
-        let wanted =
-            if self.focus.file.is_some() || self.places.iter().any(is_named) { PLACES_WHEN_NAMED } else { usize::MAX };
+        let wanted = if self.is_follow_up || self.focus.file.is_some() || self.places.iter().any(is_named) {
+            PLACES_WHEN_NAMED
+        } else {
+            usize::MAX
+        };
         self.places.sort_by_key(|rung| !is_named(rung));
         self.places.truncate(wanted);
         let places = toolbox.describe_hits(self.places).iter().map(|hit| toolbox.masked(hit)).collect::<Vec<_>>();

@@ -17,6 +17,8 @@ pub struct History {
     /// How many of them are instructions and examples, which are made afresh for each run.
     opening: usize,
     pub conversation: Option<Conversation>,
+    /// What earlier runs said, until there is an opening to put it after.
+    pub earlier: Vec<Message>,
     /// Why the conversation could not be saved.
     pub fault: Option<Error>,
 }
@@ -32,13 +34,13 @@ impl History {
 
     /// Puts `opening` in place of the one that it has, if any, and before what earlier runs said.
     pub fn open(&mut self, opening: Vec<Message>) {
-        let earlier = self.conversation.as_mut().map(|it| std::mem::take(&mut it.earlier)).unwrap_or_default();
+        let earlier = std::mem::take(&mut self.earlier);
         let old = std::mem::replace(&mut self.opening, opening.len());
         self.messages.splice(..old, opening.into_iter().chain(earlier));
     }
 
     pub fn push(&mut self, message: Message) {
-        self.fault = self.conversation.as_ref().and_then(|conversation| conversation.add(&message).err());
+        self.fault = self.conversation.as_ref().and_then(|conversation| conversation.add(message.clone()).err());
         self.messages.push(message);
     }
 
@@ -57,15 +59,18 @@ impl History {
     }
 
     /// Where the latest turn starts: the last reply, or what the user has said since.
-    fn latest(&self) -> usize {
+    fn latest(&self, is_spared: bool) -> usize {
+        if !is_spared {
+            return self.messages.len();
+        }
         let last_reply = self.messages.iter().rposition(|message| matches!(message, Message::Assistant { .. }));
         let is_over = matches!(self.messages.last(), Some(Message::User(_)));
         if is_over { self.messages.len() - 1 } else { last_reply.unwrap_or_default() }
     }
 
     /// All before the latest turn as text, if there is enough of it to be worth a summary.
-    pub fn record(&self) -> Option<String> {
-        let older = self.messages.get(self.opening..self.latest()).filter(|older| older.len() > 1)?;
+    pub fn record(&self, spares_latest: bool) -> Option<String> {
+        let older = self.messages.get(self.opening..self.latest(spares_latest)).filter(|older| older.len() > 1)?;
         let entry = |message: &Message| match message {
             Message::System(text) | Message::User(text) => format!("User: {}\n", text::abridge(text, 4000)),
             Message::ToolResult { text, .. } => format!("Result: {}\n", text::abridge(text, 600)),
@@ -78,8 +83,12 @@ impl History {
     }
 
     /// Puts `summary` in place of what `record` covers.
-    pub fn replace_record(&mut self, summary: String) {
-        self.messages.splice(self.opening..self.latest(), [Message::User(summary)]);
+    pub fn replace_record(&mut self, summary: String, spares_latest: bool) {
+        self.messages.splice(self.opening..self.latest(spares_latest), [Message::User(summary)]);
+        self.save_anew();
+    }
+
+    fn save_anew(&mut self) {
         self.drop_thinking();
         let kept = &self.messages[self.opening..];
         self.fault = self.conversation.as_ref().and_then(|conversation| conversation.replace(kept).err());
@@ -121,7 +130,7 @@ impl History {
                     .map(|(at, message)| cut(message, if at < last { older } else { latest }));
                 cuts.filter(|was_cut| *was_cut).count() > 0
             });
-        was_cut.then(|| self.drop_thinking()).is_some()
+        was_cut.then(|| self.save_anew()).is_some()
     }
 }
 

@@ -3,7 +3,7 @@
 use crate::config::Home;
 use crate::error::{Context, Error, Result};
 use crate::forge::Client;
-use crate::forge::ops::{LadderRead, LadderSearch};
+use crate::forge::ops::{LadderRead, LadderSearch, LadderTree};
 use crate::git::Git;
 use crate::ladder::{self, Ladder, Refresh};
 use crate::protocol::{Repo, Rung, RungKind, Slug};
@@ -35,6 +35,10 @@ fn with_ladder<T: Send + 'static>(
 ) -> impl FnOnce() -> Result<T> + Send + 'static {
     let (home, shadow) = (home.clone(), shadow.clone());
     move || read(Ladder::open(&home, shadow, Refresh::Changes, Box::new(|_, _| Vec::new()))?)
+}
+
+fn no_index() -> Error {
+    Error::not_found("There is no index before the first commit.")
 }
 
 async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
@@ -84,6 +88,15 @@ impl Knowledge {
         self.hits(task, vec![RungKind::Repo, RungKind::Directory, RungKind::File]).await
     }
 
+    /// Every rung.
+    pub async fn tree(self) -> Result<Rung> {
+        match self {
+            Self::Linked { client, repo } => client.call(LadderTree { repo }).await,
+            Self::Cached { home, shadow } => off_thread(with_ladder(&home, &shadow, |it| it.tree())).await,
+            Self::Absent => Err(no_index()),
+        }
+    }
+
     pub(super) async fn search(&self, query: String) -> Result<Vec<Rung>> {
         self.hits(query, Vec::new()).await
     }
@@ -94,7 +107,7 @@ impl Knowledge {
             Self::Cached { home, shadow } => {
                 off_thread(with_ladder(home, shadow, move |it| it.read(&path, None))).await
             }
-            Self::Absent => Err(Error::not_found("There is no index before the first commit.")),
+            Self::Absent => Err(no_index()),
         }
     }
 }

@@ -9,15 +9,18 @@ mod permissions;
 mod project;
 mod role;
 mod session;
+pub mod smallfry;
+mod sources;
 mod tools;
 mod whole_file;
 
-pub use conversation::{Conversation, Which};
+pub use conversation::{Conversation, Past, Which};
 pub use knowledge::Knowledge;
-pub use permissions::{Approval, Approver, Kind, Permissions};
-pub use project::{Leeway, Project, Setup};
+pub use permissions::{Approval, Approver, Kind, Permissions, exact_rule};
+pub use project::Project;
 pub use role::{Flow, Role};
-pub use session::{Budget, Finish, Halt, MAX_TURNS, Session};
+pub use session::{Budget, Finish, Halt, MAX_TURNS, Session, USUAL_WINDOW};
+pub use sources::{Leeway, Setup, Sources, settings_folder};
 pub use tools::{Judgement, Toolbox};
 
 pub type Emit<'a> = &'a (dyn Fn(crate::protocol::Event) + Sync);

@@ -6,37 +6,14 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
-use super::{Flow, Knowledge, Permissions, Role, Toolbox};
-use crate::config::{self, Config, Env, Home, Layer, RuleLists};
+use super::{Flow, Knowledge, Permissions, Role, Setup, Toolbox};
+use crate::config::{self, Config, Env, Home};
 use crate::error::Result;
 use crate::forge::Client;
 use crate::git::{Git, Person};
 use crate::protocol::{Repo, ReviewPolicy, Settings};
 use crate::secrets::Secrets;
-use crate::workspace::{Sandbox, Shell, Site, package_script};
-
-/// What the command line allows and denies.
-#[derive(Debug, Clone, Default)]
-pub struct Leeway {
-    pub rules: RuleLists,
-    pub network: bool,
-    pub no_sandbox: bool,
-}
-
-impl Leeway {
-    /// The user's `config` under a repo's files, with a warning for each thing in them that is ignored.
-    pub fn settle(&self, home: &Home, config: &Config, layers: Vec<Layer>) -> (Config, Vec<String>) {
-        let mut warnings = Vec::new();
-        let apply = |config, layer: Layer| layer.apply(config, home, !self.no_sandbox, |it| warnings.push(it));
-        let mut config = layers.into_iter().fold(config.clone(), apply);
-        config.network = self.network.then_some(true).or(config.network);
-        (config, warnings)
-    }
-
-    pub fn sandbox(&self, home: &Home, config: &Config, settings: &Settings) -> Option<Sandbox> {
-        (!self.no_sandbox).then(|| Sandbox::new(home, config).opened_by(settings))
-    }
-}
+use crate::workspace::{Checkout, Sandbox, Shell, Site, package_script};
 
 pub struct Project {
     pub git: Git,
@@ -50,20 +27,13 @@ pub struct Project {
     pub permissions: Rc<Permissions>,
     pub knowledge: Knowledge,
     pub secrets: Secrets,
-}
-
-pub struct Setup {
-    pub home: Home,
-    pub env: Env,
-    pub config: Config,
-    pub leeway: Leeway,
-    pub permissions: Permissions,
-    pub secrets: Secrets,
+    pub warnings: Vec<String>,
+    site: Site,
 }
 
 impl Project {
     pub fn open(git: Git, client: &Client, linked: Option<Repo>, setup: Setup) -> Result<Self> {
-        let Setup { home, env, config, leeway, permissions, secrets } = setup;
+        let Setup { home, env, config, leeway, permissions, secrets, warnings } = setup;
         let root = git.top()?;
         let mut settings = linked
             .as_ref()
@@ -76,11 +46,36 @@ impl Project {
             None => Knowledge::of_unlinked(&home, &git, &repo)?,
         };
         let (user, sandbox) = (git.person_for(&client.caller().agent), leeway.sandbox(&home, &config, &repo.settings));
-        Ok(Self { git, home, env, config, repo, user, sandbox, permissions: Rc::new(permissions), knowledge, secrets })
+        let site = Site::of_clone(&git)?;
+        Ok(Self {
+            site,
+            warnings,
+            git,
+            home,
+            env,
+            config,
+            repo,
+            user,
+            sandbox,
+            permissions: Rc::new(permissions),
+            knowledge,
+            secrets,
+        })
     }
 
-    pub fn shell(&self, cancel: &CancellationToken) -> Result<Shell> {
-        Ok(Shell::new(Site::of_clone(&self.git)?, self.sandbox.clone(), self.env.clone(), cancel.clone()))
+    /// A shard's checkout in the clone's place. Its change is verified when it is submitted.
+    pub fn of_checkout(checkout: &Checkout, client: &Client, mut setup: Setup) -> Result<Self> {
+        setup.config.verify = Some(String::new());
+        let project = Self::open(checkout.own_git()?, client, Some(checkout.repo().clone()), setup)?;
+        Ok(Self { site: checkout.shell().site().clone(), ..project })
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.site.root
+    }
+
+    pub fn shell(&self, cancel: &CancellationToken) -> Shell {
+        Shell::new(self.site.clone(), self.sandbox.clone(), self.env.clone(), cancel.clone())
     }
 
     pub fn toolbox(&self, shell: Shell, flow: Flow) -> Toolbox {

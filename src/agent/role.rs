@@ -6,7 +6,9 @@ use crate::text;
 
 const MAX_GUIDE_BYTES: usize = 32 << 10;
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, strum::Display, strum::EnumString, serde::Serialize)]
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, strum::Display, strum::EnumString, serde::Serialize, serde::Deserialize,
+)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case", ascii_case_insensitive)]
 pub enum Flow {
@@ -32,7 +34,7 @@ pub enum Role {
 }
 
 impl Role {
-    pub(super) fn instructions(self) -> String {
+    fn instructions(self, is_in_chat: bool) -> String {
         match self {
             Self::Author => include_str!("../../assets/prompts/author.md").to_owned(),
             Self::Reviewer => include_str!("../../assets/prompts/reviewer.md").to_owned(),
@@ -40,7 +42,12 @@ impl Role {
             Self::Direct(flow) => {
                 let flows = include_str!("../../assets/prompts/flows.toml").parse::<toml::Table>().unwrap_or_default();
                 let own = flows.get(&flow.to_string()).and_then(toml::Value::as_str).unwrap_or_default();
-                format!("{}{own}\n", include_str!("../../assets/prompts/run.md"))
+                let shared = if is_in_chat {
+                    include_str!("../../assets/prompts/chat.md")
+                } else {
+                    include_str!("../../assets/prompts/run.md")
+                };
+                format!("{shared}{own}\n")
             }
         }
     }
@@ -69,7 +76,11 @@ impl Role {
 impl Toolbox {
     /// What comes before the task.
     pub fn briefing(&self) -> String {
-        self.with_guide(&self.role.instructions())
+        self.with_guide(&self.instructions())
+    }
+
+    pub(super) fn instructions(&self) -> String {
+        self.role.instructions(self.is_in_chat)
     }
 
     pub(super) fn with_guide(&self, instructions: &str) -> String {

@@ -17,7 +17,7 @@ pub const MAX_TURNS: u32 = 60;
 /// Replies in a row that are cut off or unusable before the model is given up on.
 const MAX_SETBACKS: u32 = 3;
 /// Where the model's window is not known, a conversation is compacted at this size, or when it is refused.
-const USUAL_WINDOW: u64 = 200_000;
+pub const USUAL_WINDOW: u64 = 200_000;
 /// On the low side, as code runs.
 const BYTES_PER_TOKEN: usize = 3;
 const MAX_HELD_BYTES: usize = 2000;
@@ -26,6 +26,12 @@ const MAX_HELD_BYTES: usize = 2000;
 pub struct Budget {
     pub turns: u32,
     pub tokens: u64,
+}
+
+impl Default for Budget {
+    fn default() -> Self {
+        Self { turns: MAX_TURNS, tokens: crate::protocol::limits::TOKENS_PER_TASK }
+    }
 }
 
 /// Why a conversation could not go on.
@@ -117,8 +123,8 @@ impl<'a> Session<'a> {
 
     /// Carries on `conversation`, and adds to it.
     #[must_use]
-    pub fn continuing(mut self, conversation: Conversation) -> Self {
-        self.history.conversation = Some(conversation);
+    pub fn continuing(mut self, conversation: Conversation, earlier: Vec<Message>) -> Self {
+        (self.history.conversation, self.history.earlier) = (Some(conversation), earlier);
         self
     }
 
@@ -164,12 +170,12 @@ impl<'a> Session<'a> {
         let (instructions, example) = match (&self.text_format, self.role) {
             (Some(_), role) if role.writes() => whole_file::opening(&self.toolbox, request),
             (Some(_), role) if role.gives_a_verdict() => {
-                (format!("{}\n{VERDICT_IN_WORDS}", role.instructions()), Vec::new())
+                (format!("{}\n{VERDICT_IN_WORDS}", self.toolbox.instructions()), Vec::new())
             }
             (None, role) if role.gives_a_verdict() => {
-                (format!("{}\n{VERDICT_BY_TOOL}", role.instructions()), Vec::new())
+                (format!("{}\n{VERDICT_BY_TOOL}", self.toolbox.instructions()), Vec::new())
             }
-            (_, role) => (role.instructions(), Vec::new()),
+            _ => (self.toolbox.instructions(), Vec::new()),
         };
         [Message::System(self.toolbox.with_guide(&instructions))].into_iter().chain(example).collect()
     }
@@ -230,17 +236,7 @@ impl<'a> Session<'a> {
     async fn compact(&mut self, was_refused: bool) -> Result<bool, Halt> {
         let how = if self.history.shrink(false) {
             "older output was cut"
-        } else if let Some(record) = self.history.record() {
-            let room = self.history.bytes().min(self.window_bytes()) / 2;
-            let instructions = Message::System(include_str!("../../assets/prompts/compact.md").to_owned());
-            let messages = [instructions, Message::User(text::abridge(&record, room).into_owned())];
-            let summary = match self.ask(Prompt { messages: &messages, tools: &[] }, false).await {
-                Err(Halt::Interrupted) => return Err(Halt::Interrupted),
-                reply => reply.inspect(|reply| self.count(reply)).ok().map(|reply| reply.text),
-            };
-            let summary = summary.filter(|summary| !summary.trim().is_empty()).unwrap_or(record);
-            let (task, summary) = (text::abridge(&self.task, room / 2), text::abridge(&summary, room / 2));
-            self.history.replace_record(format!("{task}\n\nThe work so far, in summary:\n{summary}"));
+        } else if self.summarise(true).await? {
             "its older part was summarised"
         } else if was_refused && self.history.shrink(true) {
             "more output was cut"
@@ -248,6 +244,28 @@ impl<'a> Session<'a> {
             return Ok(false);
         };
         (self.emit)(Event::note(Level::Warning, format!("The conversation is too long for the model, so {how}.")));
+        Ok(true)
+    }
+
+    /// Has the model put a summary in place of the conversation, or of all but its latest turn. False if there is too
+    /// little of it.
+    pub async fn summarise(&mut self, spares_latest: bool) -> Result<bool, Halt> {
+        if self.history.is_empty() {
+            self.history.open(self.open(""));
+        }
+        let Some(record) = self.history.record(spares_latest) else { return Ok(false) };
+        let room = if spares_latest { self.history.bytes().min(self.window_bytes()) } else { self.window_bytes() } / 2;
+        let instructions = Message::System(include_str!("../../assets/prompts/compact.md").to_owned());
+        let messages = [instructions, Message::User(text::abridge(&record, room).into_owned())];
+        let summary = match self.ask(Prompt { messages: &messages, tools: &[] }, false).await {
+            // Only what has to shrink is cut without the model's help.
+            Err(halt) if matches!(halt, Halt::Interrupted) || !spares_latest => return Err(halt),
+            reply => reply.inspect(|reply| self.count(reply)).ok().map(|reply| reply.text),
+        };
+        let summary = summary.filter(|summary| !summary.trim().is_empty()).unwrap_or(record);
+        let (task, summary) = (text::abridge(&self.task, room / 2), text::abridge(&summary, room / 2));
+        let whole = format!("{task}\n\nThe work so far, in summary:\n{summary}");
+        self.history.replace_record(whole.trim_start().to_owned(), spares_latest);
         Ok(true)
     }
 

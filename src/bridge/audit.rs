@@ -32,7 +32,10 @@ impl Audit {
     }
 
     pub fn record(&mut self, report: &Report, event: &Event) -> Result<()> {
-        if matches!(event, Event::Delta { .. } | Event::ToolStarted { .. } | Event::ToolFinished { .. }) {
+        if matches!(
+            event,
+            Event::Delta { .. } | Event::Edited { .. } | Event::ToolStarted { .. } | Event::ToolFinished { .. }
+        ) {
             return Ok(());
         }
         let mut details = json!(event);

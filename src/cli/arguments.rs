@@ -7,10 +7,26 @@ use clap::Command;
 use crate::bridge::headless::{Format, Profile};
 
 /// Those that take options before their name.
-const ENGINE_COMMANDS: [&str; 7] = ["run", "context", "snap", "snapshot", "checkout", "restore", "allow"];
+const ENGINE_COMMANDS: [&str; 8] = ["run", "chat", "context", "snap", "snapshot", "checkout", "restore", "allow"];
 
 /// Scripts give these to every such command. For the others, `--output-format json` is `--json`, and the rest do nothing.
 const FOR_RUN: [&str; 4] = ["--verbose", "--audit-scope", "--stream-output", "--output-format"];
+
+/// With no command, these mean `zz chat`.
+const FOR_CHAT: [&str; 12] = [
+    "--continue",
+    "--resume",
+    "-r",
+    "--repo",
+    "--provider",
+    "--model",
+    "--mode",
+    "--log-mode",
+    "--config",
+    "--no-config-file",
+    "--allowedTools",
+    "--disallowedTools",
+];
 
 /// `run` makes that command, with its options. It is called only when the arguments need it.
 pub fn normalised(mut words: Vec<OsString>, run: impl FnOnce() -> Command) -> Vec<OsString> {
@@ -43,14 +59,16 @@ pub fn normalised(mut words: Vec<OsString>, run: impl FnOnce() -> Command) -> Ve
         at = end;
     }
     let Some(at) = command.filter(|at| is_command(&words[*at])) else {
-        words.splice(1..1, implies_run.then(|| "run".into()));
+        let is_chat = command.is_none() && options.iter().any(|(name, _)| FOR_CHAT.contains(&name.as_str()));
+        words.splice(1..1, implies_run.then_some("run").or(is_chat.then_some("chat")).map(Into::into));
         return words;
     };
     let name = std::mem::take(&mut words[at]);
     let prints_config = options.iter().any(|(option, _)| option == "--print-config");
     let has_no_use = |option: &str| {
         name != "run"
-            && (FOR_RUN.contains(&option) || (name != "context" && ["--config", "--no-config-file"].contains(&option)))
+            && (FOR_RUN.contains(&option)
+                || (name != "context" && name != "chat" && ["--config", "--no-config-file"].contains(&option)))
     };
     if prints_config && name != "run" {
         let kept = options.iter().filter(|(it, _)| {

@@ -8,14 +8,13 @@ use super::context::Context;
 use super::output::remark;
 use super::settings::one_of;
 use crate::agent::context::{DiffScope, Focus};
-use crate::agent::{Leeway, Permissions, Project, Setup};
-use crate::config::{self, AUTONOMOUS, CONFIG_PATH, Config, Layer, RuleLists};
-use crate::error::{Error, Result};
+use crate::agent::{Leeway, Permissions, Project, Setup, Sources, Which, settings_folder};
+use crate::config::{self, AUTONOMOUS, Config, RuleLists};
+use crate::error::{Error, ErrorKind, Result};
 use crate::git::Git;
 use crate::protocol::limits;
-use crate::secrets::Secrets;
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 pub struct CloneArgs {
     /// The git repo to work in [default: the current folder's]
     #[arg(long, short, global = true, value_name = "PATH")]
@@ -27,6 +26,10 @@ impl CloneArgs {
         let git = Git::discover(&self.folder(context))?;
         git.top()?;
         Ok(git)
+    }
+
+    pub fn is_given(&self) -> bool {
+        self.repo.is_some()
     }
 
     pub fn folder(&self, context: &Context) -> PathBuf {
@@ -104,15 +107,18 @@ impl FocusArgs {
             file: file.map(|path| path.display().to_string()),
             selection: self.selection.clone(),
             scope: self.diff_scope,
+            mentioned: Vec::new(),
         })
     }
 
-    pub fn apply_to(&self, config: &mut Config) {
-        config.context_chars = self.budget_chars.map(|chars| chars as usize).or(config.context_chars);
+    pub fn flags(&self) -> Config {
+        let mut flags = Config::default();
+        flags.context_chars = self.budget_chars.map(|chars| chars as usize);
+        flags
     }
 }
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 #[command(next_help_heading = "Settings")]
 pub struct ConfigArgs {
     /// Read this file in place of the repo's .zz/config.json
@@ -126,43 +132,36 @@ pub struct ConfigArgs {
 }
 
 impl ConfigArgs {
-    pub fn layers(&self, context: &Context, root: Option<&Path>) -> Result<Vec<Layer>> {
-        let in_repo = |path: &PathBuf| root.map(|root| root.join(path)).filter(|path| path.exists());
-        let named = self.config.as_ref().map(|path| in_repo(path).unwrap_or_else(|| context.cwd.join(path)));
-        config::repo_layers(&context.env, root.map(settings_folder).as_deref(), named.as_deref(), !self.no_config_file)
-    }
-
-    /// With a warning for each thing in `layers` that is ignored. `adjust` applies a command's own flags.
-    pub fn setup(
-        &self,
-        context: &Context,
-        root: Option<&Path>,
-        layers: Vec<Layer>,
-        adjust: impl FnOnce(&mut Config),
-    ) -> Result<(Setup, Vec<String>)> {
+    /// `flags` are a command's own.
+    pub fn sources(&self, context: &Context, root: Option<&Path>, flags: Config) -> Result<Sources> {
         let leeway = self.leeway.leeway(context);
         Permissions::new(&Config::default(), &leeway.rules, None, &context.env)
-            .map_err(|error| Error::usage(error.message).hint(error.hint.unwrap_or_default()))?;
-        let (mut config, warnings) = leeway.settle(&context.home, &context.config, layers);
-        adjust(&mut config);
-        let permissions = Permissions::new(&config, &leeway.rules, root, &context.env)?;
-        let secrets: Secrets = context.env.all_secrets(config.api_key.iter().chain(config.headers.values()));
-        Ok((
-            Setup { home: context.home.clone(), env: context.env.clone(), config, leeway, permissions, secrets },
-            warnings,
-        ))
+            .map_err(|error| Error { kind: ErrorKind::Usage, ..error })?;
+        let in_repo = |path: &PathBuf| root.map(|root| root.join(path)).filter(|path| path.exists());
+        let named = self.config.as_ref().map(|path| in_repo(path).unwrap_or_else(|| context.cwd.join(path)));
+        let sources = Sources::new(context.home.clone(), context.env.clone(), context.config.clone(), leeway);
+        Ok(Sources { named, skips_files: self.no_config_file, flags, ..sources })
     }
 }
 
-/// A linked worktree with no settings of its own has those of the main clone.
-fn settings_folder(root: &Path) -> PathBuf {
-    let has_settings = |folder: &Path| [CONFIG_PATH, ".salmonloop/config"].iter().any(|it| folder.join(it).exists());
-    let main = || Some(Git::open(root).ok()?.common_dir().parent()?.to_owned()).filter(|main| has_settings(main));
-    (root.join(".git").is_file() && !has_settings(root)).then(main).flatten().unwrap_or_else(|| root.to_owned())
+#[derive(clap::Args, Default)]
+pub struct SessionArgs {
+    /// Carry on the latest session in this clone
+    #[arg(long = "continue", conflicts_with = "resume")]
+    continues: bool,
+    /// Carry on the session whose id starts so
+    #[arg(long, value_name = "ID")]
+    resume: Option<String>,
+}
+
+impl SessionArgs {
+    pub fn which(&self) -> Which {
+        self.resume.clone().map_or(if self.continues { Which::Latest } else { Which::New }, Which::Named)
+    }
 }
 
 pub async fn project(context: &Context, git: Git, setup: Setup) -> Result<Project> {
-    let linked = context.repo_at(git.top()?).await?;
+    let linked = context.client()?.repo_at(git.top()?).await?;
     Project::open(git, context.client()?, linked, setup)
 }
 
@@ -174,7 +173,7 @@ pub async fn allow(context: &Context, args: CloneArgs) -> Result<()> {
     }
     let git = args.open(context)?;
     let mut layers = config::repo_layers(&context.env, Some(&settings_folder(git.top()?)), None, true)?;
-    if let Some(repo) = context.repo_at(git.top()?).await?.filter(|repo| repo.path.is_none()) {
+    if let Some(repo) = context.client()?.repo_at(git.top()?).await?.filter(|repo| repo.path.is_none()) {
         layers.extend(crate::work::committed_settings(&repo)?);
     }
     let mut accepted = Vec::new();

@@ -79,21 +79,7 @@ impl Context {
 
     /// The repo that the current folder is, or is a clone of.
     pub async fn repo_here(&self) -> Result<Option<Repo>> {
-        self.repo_at(&self.cwd).await
-    }
-
-    pub async fn repo_at(&self, folder: &Path) -> Result<Option<Repo>> {
-        let Some(git_dir) = git::git_dir_of(folder) else { return Ok(None) };
-        let repos = self.client()?.call(RepoList::default()).await?;
-        let at =
-            |place: &PathBuf| repos.iter().find(|repo| repo.git_dir == *place || repo.path.as_ref() == Some(place));
-        let shared_with = || {
-            let git = Git::open(&git_dir).ok()?;
-            let origin =
-                || Path::new(git.setting("remote.origin.url")?.trim_start_matches("file://")).canonicalize().ok();
-            at(&git.common_dir()).or_else(|| at(&origin()?))
-        };
-        Ok(at(&git_dir).or_else(shared_with).cloned())
+        if git::git_dir_of(&self.cwd).is_some() { self.client()?.repo_at(&self.cwd).await } else { Ok(None) }
     }
 
     pub async fn repo(&self, name: Option<String>) -> Result<Repo> {
@@ -140,7 +126,7 @@ impl Context {
     }
 
     async fn repos_meant(&self, watch: &Watch) -> Result<Vec<Repo>> {
-        let names: Vec<_> = watch.repo.iter().chain(&watch.repos).cloned().collect();
+        let names = watch.names();
         if names.is_empty()
             && let Some(here) = self.repo_here().await?
         {
@@ -172,6 +158,12 @@ pub struct Watch {
     /// Repos to watch, separated by commas
     #[arg(long, value_delimiter = ',', value_name = "LIST")]
     repos: Vec<String>,
+}
+
+impl Watch {
+    pub fn names(&self) -> Vec<String> {
+        self.repo.iter().chain(&self.repos).cloned().collect()
+    }
 }
 
 /// Cancelled by Ctrl-C, SIGTERM or SIGHUP, so that work is saved first. Ctrl-C after that exits at once.

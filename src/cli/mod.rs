@@ -2,6 +2,7 @@
 
 mod arguments;
 mod ask;
+mod chat;
 mod clone;
 mod context;
 mod demo;
@@ -32,9 +33,7 @@ use output::Output;
 /// A queue of work on a git repo, shared by people and coding agents.
 #[derive(Parser)]
 #[command(name = "zz", version, max_term_width = 100)]
-#[command(
-    after_help = "To begin: `zz demo`, or in your own clone `zz repo add`, `zz repo ask \"<task>\"` and `zz work`."
-)]
+#[command(after_help = "To begin: `zz demo`, or `zz` in your own clone.")]
 struct Cli {
     #[command(subcommand)]
     command: Option<Command>,
@@ -67,6 +66,8 @@ struct Global {
 enum Command {
     /// Watch agents work on a throw-away sample repo
     Demo(demo::DemoArgs),
+    /// Talk with the agent in your clone, beside the queue (what `zz` alone does)
+    Chat(Box<chat::ChatArgs>),
     /// Have the agent do one task in your clone, verify it, and roll it back if it fails
     Run(Box<run::RunArgs>),
     /// Print the prompt that `zz run` would send
@@ -86,7 +87,7 @@ enum Command {
     Work(work::WorkArgs),
     /// Approve or turn down the changes that wait for you
     Review(review::ReviewArgs),
-    /// Watch the queue live (what `zz` alone does)
+    /// Watch the queue live
     Top(top::TopArgs),
     /// List, claim and answer Asks
     #[command(subcommand)]
@@ -145,14 +146,16 @@ fn run(cli: Cli, out: Rc<Output>) -> Result<()> {
     let context = Context::new(cli.global, out)?;
     // Leases are renewed on the runtime's own thread, so a stalled terminal or pipe cannot lose one.
     let mut runtime = tokio::runtime::Builder::new_multi_thread();
-    let command = cli.command.unwrap_or(Command::Top(Default::default()));
-    if matches!(command, Command::Demo(_) | Command::Work(_) | Command::Review(_) | Command::Top(_)) {
+    let command = cli.command.unwrap_or(Command::Chat(Default::default()));
+    if matches!(command, Command::Demo(_) | Command::Work(_) | Command::Review(_) | Command::Top(_) | Command::Chat(_))
+    {
         keep_screen_ahead(&mut runtime);
     }
     let runtime = runtime.worker_threads(1).enable_all().build().context("start")?;
     let result = runtime.block_on(async {
         match command {
             Command::Demo(args) => demo::run(&context, args).await,
+            Command::Chat(args) => chat::run(&context, *args).await,
             Command::Run(args) => run::run(&context, *args).await,
             Command::Context(args) => prompt::run(&context, args).await,
             Command::Snap(args) => snap::run(&context, args),

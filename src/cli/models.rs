@@ -5,7 +5,7 @@ use super::output::{or_blank, table};
 use crate::error::Result;
 use crate::provider::{Choice, Listed, Provider};
 
-#[derive(Clone, clap::Args)]
+#[derive(Clone, Default, clap::Args)]
 pub struct ModelArgs {
     /// ollama, openai, anthropic, gemini, groq or cloudflare [default: ZZ_PROVIDER, else config.json, else ollama]
     #[arg(long, value_name = "NAME")]

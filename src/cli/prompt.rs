@@ -34,13 +34,13 @@ pub async fn run(context: &Context, args: ContextArgs) -> Result<()> {
     limits::check_text("instruction", &args.instruction)?;
     let git = args.clone.open(context)?;
     let (root, focus) = (Some(git.top()?), args.focus.focus(context, &git)?);
-    let layers = args.config.layers(context, root)?;
-    let (setup, warnings) = args.config.setup(context, root, layers, |config| args.focus.apply_to(config))?;
-    warnings.iter().for_each(|warning| remark(&format!("warning: {warning}")));
+    let sources = args.config.sources(context, root, args.focus.flags())?;
+    let setup = sources.setup(root, sources.layers(root)?)?;
+    setup.warnings.iter().for_each(|warning| remark(&format!("warning: {warning}")));
     let project = clone::project(context, git, setup).await?;
     let searching = tokio::spawn(project.knowledge.clone().for_task(args.instruction.clone()));
     let (state, toolbox) =
-        (project.git.capture(&[])?, project.toolbox(project.shell(&Default::default())?, args.act_mode));
+        (project.git.capture(&[])?, project.toolbox(project.shell(&Default::default()), args.act_mode));
     let places =
         crate::error::Context::context(patiently("Building the Ladder", searching).await, "search the Ladder")?;
     let verify = project.verify_command(args.act_mode, project.git.top()?, state.files);
@@ -50,7 +50,7 @@ pub async fn run(context: &Context, args: ContextArgs) -> Result<()> {
         focus,
         places: places.inspect_err(|error| remark(&format!("warning: {}", error.with_hint()))).unwrap_or_default(),
         clone: Some((&project.git, &state)),
-        notes: Vec::new(),
+        ..Brief::default()
     };
     let (system, opening, budget) = (toolbox.briefing(), brief.compose(&toolbox, toolbox.room())?, toolbox.budget());
     let prompt = format!("{system}\n\n{}", opening.request);

@@ -1,19 +1,22 @@
 //! `zz top`, and what the commands that open the full-screen app share.
 
+use std::path::Path;
+
+use super::chat::ChatArgs;
 use super::context::{Context, stop_on_signal};
 use super::output::has_terminal;
 use super::work::finish_landing;
 use crate::error::{Error, Result};
 use crate::forge::ops::RepoServed;
-use crate::git::Git;
+
 use crate::protocol::Repo;
 use crate::provider::Provider;
 use crate::tui::{self, App, Tab, Watched};
 use crate::work::{ModelSource, Options, Surroundings};
 
-const TABS: [Tab; 5] = [Tab::Explore, Tab::Lanes, Tab::Ladder, Tab::Protocol, Tab::Review];
+const TABS: [Tab; 6] = [Tab::Explore, Tab::Lanes, Tab::Ladder, Tab::Protocol, Tab::Review, Tab::Assist];
 
-#[derive(clap::Args, Default)]
+#[derive(clap::Args)]
 pub struct TopArgs {
     /// Repos to watch, separated by commas [default: those in config.json, else this clone's and those that running workers serve]
     #[arg(long, value_delimiter = ',', value_name = "LIST")]
@@ -21,23 +24,40 @@ pub struct TopArgs {
 }
 
 pub async fn run(context: &Context, args: TopArgs) -> Result<()> {
-    if !has_terminal() || context.out.json {
-        return Err(Error::usage("`zz top` is a full-screen view, and needs a terminal.")
-            .hint("In a script, use `zz lane list` or `zz ask list`."));
+    need_terminal(context, "zz top", "use `zz lane list` or `zz ask list`")?;
+    let chat = ChatArgs::default().launch(context)?;
+    let clone = chat.clone.as_ref().map(|(root, _)| root.clone());
+    let mut app = dashboard(context, &args.repos, clone.as_deref()).await?;
+    if let (true, Some(clone)) = (app.watched.repos.is_empty(), clone) {
+        (app.folder, app.offers_link) = (clone, true);
     }
-    let (named, here) = (context.repos_named(&args.repos).await?, context.repo_here().await?);
+    open(context.surroundings()?, App { chat: Some(chat), ..app }).await
+}
+
+pub fn need_terminal(context: &Context, command: &str, otherwise: &str) -> Result<()> {
+    if has_terminal() && !context.out.json {
+        return Ok(());
+    }
+    let error = Error::usage(format!("`{command}` is a full-screen view, and needs a terminal."));
+    Err(error.hint(format!("In a script, {otherwise}.")))
+}
+
+/// Watches the repos that are named, or else that of `clone` and those that workers serve.
+pub async fn dashboard(context: &Context, names: &[String], clone: Option<&Path>) -> Result<App> {
+    let named = context.repos_named(names).await?;
+    let here = match clone {
+        Some(root) => context.client()?.repo_at(root).await?,
+        None => context.repo_here().await?,
+    };
     let mut app = app(context, &TABS, named.as_deref().unwrap_or(here.as_slice()));
     if named.is_none() {
         app.watched.grows = true;
         app.watched.repos.extend(context.client()?.call(RepoServed {}).await?);
     }
-    let clone = || Some(Git::discover(&context.cwd).ok()?.work_tree()?.to_owned());
     if !app.watched.repos.is_empty() {
         app.first_tab = Tab::Lanes;
-    } else if let Some(clone) = clone() {
-        (app.folder, app.offers_link) = (clone, true);
     }
-    open(context.surroundings()?, app).await
+    Ok(app)
 }
 
 /// With no worker running.
@@ -53,6 +73,7 @@ pub fn app(context: &Context, tabs: &[Tab], repos: &[Repo]) -> App {
         config: context.config.clone(),
         folder: context.cwd.clone(),
         offers_link: false,
+        chat: None,
     }
 }
 

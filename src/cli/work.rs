@@ -14,7 +14,9 @@ use super::output::{Output, has_terminal, local_time, mark, remark};
 use super::repo::warn_of_uncommitted;
 use super::settings::one_of;
 use super::top;
-use crate::agent::MAX_TURNS;
+use crate::agent::{MAX_TURNS, Sources};
+use crate::assist::Launch;
+use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::forge::Client;
 use crate::forge::ops::AskList;
@@ -26,6 +28,8 @@ use crate::work::{self, MAX_JOBS, ModelSource, Options, Surroundings, Update};
 use crate::workspace::Sandbox;
 
 pub const TABS: [Tab; 5] = [Tab::Activity, Tab::Lanes, Tab::Ladder, Tab::Protocol, Tab::Review];
+
+const ASSIST_TABS: [Tab; 5] = [Tab::Lanes, Tab::Unclaimed, Tab::Assist, Tab::Ladder, Tab::Protocol];
 
 #[derive(clap::Args)]
 pub struct WorkArgs {
@@ -48,6 +52,9 @@ pub struct WorkArgs {
     /// New Asks wake the loop at once. This is how often it also looks by itself
     #[arg(long, default_value_t = 1000, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     poll_ms: u32,
+    /// Do one Ask at a time yourself, in conversation with the model
+    #[arg(long, conflicts_with_all = ["exec", "stdio", "until_idle"])]
+    assist: bool,
     /// Print a log in place of the full-screen view
     #[arg(long)]
     stdio: bool,
@@ -58,7 +65,22 @@ pub struct WorkArgs {
     leeway: LeewayArgs,
 }
 
+async fn assist(context: &Context, args: WorkArgs) -> Result<()> {
+    top::need_terminal(context, "zz work --assist", "use `zz ask claim` and `zz repo submit`")?;
+    let at = Surroundings { leeway: args.leeway.leeway(context), ..context.surroundings()? };
+    let sources = Sources { flags: Config::of_variables(&context.env), ..at.sources() };
+    let chat =
+        Some(Launch { sources, choice: args.model.choice(), clone: None, flow: None, max_turns: args.max_turns });
+    let app = top::dashboard(context, &args.watch.names(), None).await?;
+    let model = args.model.provider(context).ok().map(ModelSource::Provider);
+    let worker = Options { model, scope: args.scope, jobs: args.jobs.into(), ..app.worker };
+    top::open(at, App { tabs: ASSIST_TABS.into(), first_tab: Tab::Lanes, chat, worker, ..app }).await
+}
+
 pub async fn run(context: &Context, args: WorkArgs) -> Result<()> {
+    if args.assist {
+        return assist(context, args).await;
+    }
     let repos = context.repos_to_serve(&args.watch).await?;
     // With `--exec`, a model is used only if the user has named one.
     let is_wanted = args.exec.is_none() || args.model.is_given();
@@ -72,7 +94,7 @@ pub async fn run(context: &Context, args: WorkArgs) -> Result<()> {
     };
     let at = Surroundings { leeway: args.leeway.leeway(context), ..context.surroundings()? };
     for repo in &repos {
-        at.settings_of(repo)?.2.iter().for_each(|warning| remark(&format!("warning: {warning}")));
+        at.settings_of(repo)?.warnings.iter().for_each(|warning| remark(&format!("warning: {warning}")));
     }
     let runs_code = args.scope != Scope::Coordinator || repos.iter().any(|repo| repo.settings.verify.is_some());
     if runs_code && !at.leeway.no_sandbox {

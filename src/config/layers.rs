@@ -3,11 +3,11 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::files::{MAX_CONFIG_BYTES, edit_json, parse_json, read_if_present};
 use super::salmonloop::Allowlist;
-use super::{Config, Env, Home, Place, digest, read_file, write_file};
+use super::{Config, Env, Home, PermissionMode, Place, digest, read_file, write_file};
 use crate::error::{Context, Error, Result};
 use crate::secrets::Secrets;
 
@@ -99,18 +99,28 @@ impl Layer {
     }
 }
 
-/// Adds `rule` to the stored allowlist of the user or of the clone at `root`.
-pub fn store_allow_rule(home: &Home, root: &Path, place: Place, rule: &str) -> Result<()> {
+/// Changes the config file of the user or of the clone at `root`. `edit` gets what it says, and gives keys to set.
+pub fn edit_settings(home: &Home, root: &Path, place: Place, edit: impl FnOnce(Config) -> Value) -> Result<()> {
     let path = if place == Place::User { home.config_file() } else { own_folder(root)?.join("config.json") };
     let before = Layer::parse(path.clone(), read_if_present(&path)?.unwrap_or_default())?;
     // Accepting what zz wrote would accept the rest of the file too.
-    if place == Place::Repo && (path.is_symlink() || !before.withheld(home, false).is_empty()) {
+    let is_accepted = place == Place::User || before.withheld(home, false).is_empty();
+    let allowed = before.config.permissions.allow.len();
+    let Value::Object(keys) = edit(before.config) else { return Ok(()) };
+    let new = Config::parse("That", &Value::Object(keys.clone()).to_string())?;
+    let grants = new.mode == Some(PermissionMode::Yolo) || new.permissions.allow.len() > allowed;
+    if place == Place::Repo && (path.is_symlink() || (grants && !is_accepted)) {
         let error =
             Error::conflict(format!("{} is a link, or has settings that you have not accepted.", path.display()));
-        return Err(error.hint("Run `zz allow`, or add the rule by hand."));
+        return Err(error.hint("Run `zz allow`, or change it by hand."));
     }
-    let mut rules = before.config.permissions;
-    rules.allow.push(rule.to_owned());
-    let text = edit_json(&path, |all| drop(all.insert("permissions".into(), json!(rules))))?;
-    Layer::parse(path, text)?.accept(home)
+    let text = edit_json(&path, |all| all.extend(keys))?;
+    if is_accepted { Layer::parse(path, text)?.accept(home) } else { Ok(()) }
+}
+
+pub fn store_allow_rule(home: &Home, root: &Path, place: Place, rule: &str) -> Result<()> {
+    edit_settings(home, root, place, |Config { mut permissions, .. }| {
+        permissions.allow.push(rule.to_owned());
+        json!({ "permissions": permissions })
+    })
 }

@@ -12,8 +12,8 @@ use sha2::{Digest, Sha256};
 pub use env::{AUTONOMOUS, Env, SECRET_VARIABLES};
 pub use files::{TomlFile, read_file, read_text, write_file};
 pub use home::Home;
-pub use layers::{CONFIG_PATH, Layer, OWN_FOLDER, own_folder, repo_layers, store_allow_rule};
-pub use settings::{Config, LogMode, PermissionMode, Place, RuleLists};
+pub use layers::{CONFIG_PATH, Layer, OWN_FOLDER, edit_settings, own_folder, repo_layers, store_allow_rule};
+pub use settings::{Config, Density, LogMode, PermissionMode, Place, RuleLists, Section};
 
 /// SHA-256, in hex.
 pub fn digest(bytes: &[u8]) -> String {

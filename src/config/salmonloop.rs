@@ -23,6 +23,7 @@ pub struct Nested {
     verify: Value,
     ui: Value,
     observability: Value,
+    output: Value,
 }
 
 #[derive(Default, Deserialize)]
@@ -60,6 +61,8 @@ impl Nested {
         let timeout = at::<f64>(&self.verify, "/timeoutMs")?.map(|millis| millis / 1000.0);
         config.verify_timeout = config.verify_timeout.or(timeout);
         config.log_mode = config.log_mode.or(at(&self.ui, "/log/mode")?);
+        config.view = config.view.or(at(&self.ui, "/log/view")?);
+        config.sections = config.sections.take().or(at(&self.output, "/llm/kinds")?);
         config.audit_scope = config.audit_scope.or(at(&self.observability, "/audit/scope")?);
         let Some(mut llm) = self.llm else { return Ok(()) };
         let model = llm.active_model.as_ref().map_or_else(|| llm.models.values().next(), |key| llm.models.get(key));

@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use strum::{Display, EnumString};
 
-use super::Home;
 use super::files::{edit_json, invalid_config, parse_json, read_if_present};
 use super::salmonloop::{self, Nested};
+use super::{Env, Home};
 use crate::error::Result;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, Display, EnumString)]
@@ -35,6 +35,31 @@ pub enum LogMode {
     Debug,
 }
 
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, Display, EnumString)]
+#[serde(rename_all = "snake_case", try_from = "String")]
+#[strum(ascii_case_insensitive)]
+pub enum Density {
+    #[strum(to_string = "full", serialize = "verbose")]
+    Full,
+    #[default]
+    #[strum(to_string = "standard", serialize = "normal")]
+    Standard,
+    #[strum(to_string = "compact", serialize = "dense")]
+    Compact,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, strum::VariantArray)]
+#[serde(rename_all = "snake_case", try_from = "String")]
+#[strum(serialize_all = "snake_case", ascii_case_insensitive)]
+pub enum Section {
+    Review,
+    AssistantMessage,
+    Explore,
+    Research,
+    Plan,
+    Patch,
+}
+
 /// Where something is kept: with the repo, or in the user's home.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, Display, EnumString)]
 #[serde(rename_all = "snake_case", try_from = "String")]
@@ -56,7 +81,8 @@ macro_rules! read_in_any_case {
         }
     )*};
 }
-read_in_any_case!(PermissionMode => "interactive or yolo", LogMode => "quiet, normal or debug", Place => "repo or user");
+read_in_any_case!(PermissionMode => "interactive or yolo", LogMode => "quiet, normal or debug", Place => "repo or user",
+    Density => "full, standard or compact", Section => "review, assistant_message, explore, research, plan or patch");
 
 /// Permission rules, as they were written.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -101,6 +127,9 @@ pub struct Config {
     pub max_changed_lines: Option<usize>,
     pub audit_scope: Option<Place>,
     pub log_mode: Option<LogMode>,
+    pub view: Option<Density>,
+    /// The parts of a model's work that chat shows.
+    pub sections: Option<Vec<Section>>,
 
     #[serde(flatten, skip_serializing)]
     pub(super) unknown: Map<String, Value>,
@@ -117,6 +146,19 @@ impl Config {
             .next()
             .map_or(Ok(()), |key| Err(invalid_config(&name, &format!("unknown field `{key}`"))))?;
         Ok(config)
+    }
+
+    /// What the environment sets, other than the provider.
+    pub fn of_variables(env: &Env) -> Self {
+        let timeout = env.get("SALMONLOOP_VERIFY_TIMEOUT_MS").and_then(|millis| millis.parse::<f64>().ok());
+        Self {
+            log_mode: env.first_of(&["SALMONLOOP_UI_LOG_MODE", "SALMONLOOP_UI_MODE"]).and_then(|it| it.parse().ok()),
+            view: env
+                .first_of(&["SALMONLOOP_UI_LOG_VIEW", "SALMONLOOP_UI_LOG", "SALMONLOOP_UI_DENSITY"])
+                .and_then(|it| it.parse().ok()),
+            verify_timeout: timeout.map(|millis| millis / 1000.0),
+            ..Self::default()
+        }
     }
 
     pub(super) fn parse(name: &str, text: &str) -> Result<Self> {
@@ -183,6 +225,6 @@ impl Config {
         }
         overlay!(provider model base_url api_key fallback_provider fallback_model temperature max_tokens context_window
             stall_seconds mode network verify verify_timeout lint context_chars max_changed_files max_changed_lines
-            audit_scope log_mode)
+            audit_scope log_mode view sections)
     }
 }

@@ -4,6 +4,7 @@
 mod local;
 pub mod ops;
 
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -13,7 +14,8 @@ pub use local::LocalForge;
 use ops::{Operation, Request, Response};
 
 use crate::error::{Error, Result};
-use crate::protocol::Caller;
+use crate::git::{self, Git};
+use crate::protocol::{Caller, Repo};
 
 #[async_trait]
 pub trait Forge: Send + Sync {
@@ -52,6 +54,21 @@ impl Client {
     pub async fn call<O: Operation>(&self, operation: O) -> Result<O::Output> {
         let response = self.forge.call(&self.caller, operation.into()).await?;
         O::output(response).ok_or_else(|| Error::failed("The forge answered a different request."))
+    }
+
+    /// The repo that `folder` is, or is a clone of.
+    pub async fn repo_at(&self, folder: &Path) -> Result<Option<Repo>> {
+        let Some(git_dir) = git::git_dir_of(folder) else { return Ok(None) };
+        let repos = self.call(ops::RepoList::default()).await?;
+        let at =
+            |place: &PathBuf| repos.iter().find(|repo| repo.git_dir == *place || repo.path.as_ref() == Some(place));
+        let shared_with = || {
+            let git = Git::open(&git_dir).ok()?;
+            let origin =
+                || Path::new(git.setting("remote.origin.url")?.trim_start_matches("file://")).canonicalize().ok();
+            at(&git.common_dir()).or_else(|| at(&origin()?))
+        };
+        Ok(at(&git_dir).or_else(shared_with).cloned())
     }
 
     pub fn changes(&self) -> Result<watch::Receiver<()>> {

@@ -253,6 +253,9 @@ pub struct Task {
     /// In a follow-up: the commit message so far.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
+    /// The gist of the conversation that it came from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub background: Option<String>,
 }
 
 impl Task {

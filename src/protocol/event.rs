@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr};
 
-use super::{AgentId, Check, CommitId, Timestamp};
+use super::{AgentId, Check, CommitId, FileDiff, Timestamp};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
@@ -47,6 +47,14 @@ pub enum ToolStatus {
     Denied,
     Error,
     Timeout,
+}
+
+/// One file before and after a tool's call, each as its mode and its object's id.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct FileStep {
+    pub path: Vec<u8>,
+    pub old: Option<(u32, String)>,
+    pub new: Option<(u32, String)>,
 }
 
 /// What decided whether a call may be made.
@@ -122,7 +130,20 @@ pub enum Event {
         level: Level,
         text: String,
     },
-    // The rest are for the front ends of `zz run`. No transcript keeps them.
+    /// What a person said to the model.
+    User {
+        text: String,
+    },
+    // The rest are for the front ends of `zz run` and chat. No Lane's transcript keeps them.
+    Edited {
+        files: Vec<FileDiff>,
+        steps: Vec<FileStep>,
+    },
+    /// What was done to these files has been taken back, from the turn at this position on.
+    Undone {
+        since: usize,
+        paths: Vec<Vec<u8>>,
+    },
     Called {
         id: String,
         name: String,
@@ -165,9 +186,11 @@ impl Event {
         Self::Note { level, text: text.into() }
     }
 
-    /// Whether it holds all of a call, where a transcript has a line.
+    /// Whether a Lane's transcript leaves it out.
     pub fn is_detail(&self) -> bool {
-        matches!(self, Self::Called { .. } | Self::Decided { .. } | Self::Returned { .. })
+        use Event::{Called, Decided, Edited, Returned, Snapshot, StageEnded, StageStarted, Workspace};
+        matches!(self, Self::Undone { .. } | Called { .. } | Decided { .. } | Returned { .. } | Edited { .. })
+            || matches!(self, StageStarted { .. } | StageEnded { .. } | Snapshot { .. } | Workspace { .. })
     }
 
     /// How a log shows this event, if it does.

@@ -6,6 +6,8 @@ use crate::error::{Error, Result};
 pub const FEED_ENTRIES: usize = 100_000;
 /// Fits in one environment variable, which Linux caps at 128 KiB.
 pub const TEXT_BYTES: usize = 100_000;
+/// A message in chat, pastes included.
+pub const DRAFT_BYTES: usize = 16 << 20;
 pub const PAYLOAD_BYTES: usize = 1 << 20;
 pub const TASKS_PER_POST: usize = 100_000;
 /// A list of tasks or a config file.

@@ -13,7 +13,7 @@ const OPENAI_URL: &str = "https://api.openai.com/v1";
 const CONFIG_KEY: &str = "`api_key` in config.json";
 
 /// What the command line asked for.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Choice {
     pub provider: Option<String>,
     pub model: Option<String>,

@@ -21,7 +21,7 @@ const MAX_ANSWER_CHARS: usize = 40;
 
 pub struct Input {
     events: UnboundedReceiver<io::Result<Event>>,
-    reader: JoinHandle<()>,
+    reader: Option<JoinHandle<()>>,
     ready: VecDeque<Msg>,
     last_key: Option<Instant>,
     /// An Enter that is a line break if more keys follow at once, as in a paste with no brackets.
@@ -39,15 +39,15 @@ impl Input {
             while !has_failed && sender.send(event::read().inspect_err(|_| has_failed = true)).is_ok() {}
         })?;
         let (ready, last_key, has_enter, is_pasting, answer) = Default::default();
-        Ok(Self { events, reader, ready, last_key, has_enter, is_pasting, answer })
+        Ok(Self { events, reader: Some(reader), ready, last_key, has_enter, is_pasting, answer })
     }
 
     /// Returns when nothing here reads the terminal any more.
-    pub fn stop(self) {
-        drop(self.events);
+    pub fn stop(&mut self) {
+        self.events.close();
         // The reader wakes for a resize, and finds that no one is listening.
         if kill_process(getpid(), Signal::WINCH).is_ok() {
-            let _ = self.reader.join();
+            let _ = self.reader.take().map(JoinHandle::join);
         }
     }
 

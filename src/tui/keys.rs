@@ -75,6 +75,13 @@ pub enum Action {
     PreviousFile,
     Split,
     WholeFile,
+    Claim,
+    Status,
+    Compose,
+    NewLine,
+    Expand,
+    History,
+    Editor,
 }
 
 /// What the protocol feed can be narrowed by.
@@ -92,7 +99,7 @@ type Row = (&'static [Tab], Action, &'static str, &'static str, &'static str);
 
 #[rustfmt::skip]
 const TABLE: &[Row] = {
-    use {Action::*, super::model::Tab::{Explore, Ladder, Lanes, Protocol, Review}};
+    use {Action::*, super::model::Tab::{Assist, Explore, Ladder, Lanes, Protocol, Review, Unclaimed}};
     &[
         (&[Review], Approve, "approve", "a", "Approve, and land it"),
         (&[Review], SendBack, "send_back", "f", "Send it back to an agent"),
@@ -102,7 +109,14 @@ const TABLE: &[Row] = {
         (&[Review], Round, "round", "d", "All, or since the last round"),
         (&[Review], NextFile, "file", "tab", "Next file"),
         (&[Review], PreviousFile, "previous_file", "shift+tab", "Previous file"),
-        (&[Explore, Lanes, Ladder, Protocol], Open, "open", "enter", "Open the selected row"),
+        (&[Assist], Compose, "write", "enter i", "Go back to the composer"),
+        (&[Assist], NewLine, "new_line", "ctrl+j", "Or shift+enter, alt+enter"),
+        (&[Assist], Expand, "expand", "ctrl+o", "Show tool output, or hide it"),
+        (&[Assist], History, "history", "ctrl+r", "Search what you have sent"),
+        (&[Assist], Editor, "editor", "ctrl+g", "Edit the draft in $EDITOR"),
+        (&[Lanes, Unclaimed], Claim, "claim", "c", "Claim it, and work in chat"),
+        (&[Unclaimed], Status, "status", "s", "Filter by status"),
+        (&[Explore, Lanes, Ladder, Protocol, Unclaimed], Open, "open", "enter", "Open the selected row"),
         (&[Explore, Lanes, Ladder], Search, "search", "/", "Search as you type"),
         (&[Explore], Track, "track", "t", "Watch this repo, or stop"),
         (&[Explore], Link, "link", "a", "Link this clone"),
@@ -175,6 +189,11 @@ pub struct Key(KeyCode, KeyModifiers);
 
 impl Key {
     pub const INTERRUPT: Self = Self(KeyCode::Char('c'), KeyModifiers::CONTROL);
+
+    /// Whether it does something in a composer, rather than being typed or editing there.
+    pub fn is_chord(self) -> bool {
+        !self.1.is_empty() || matches!(self.0, KeyCode::F(_) | KeyCode::PageUp | KeyCode::PageDown)
+    }
 
     pub fn parse(written: &str) -> Option<Self> {
         let has_prefix = |prefix: &str| written.get(..prefix.len()).is_some_and(|it| it.eq_ignore_ascii_case(prefix));
@@ -307,10 +326,11 @@ impl Keymap {
         })
     }
 
-    /// The action's first key, and its name in words.
-    pub fn hint(&self, action: Action) -> Option<(String, String)> {
+    /// The action's first key that works there, and its name in words.
+    pub fn hint(&self, action: Action, is_in_composer: bool) -> Option<(String, String)> {
         let binding = self.0.iter().find(|binding| binding.action == action)?;
-        Some((binding.keys.first()?.to_string(), binding.name.replace('_', " ")))
+        let chord = binding.keys.iter().find(|key| is_in_composer && key.is_chord());
+        Some((chord.or(binding.keys.first())?.to_string(), binding.name.replace('_', " ")))
     }
 
     /// `text`, with each `{name}` of an action replaced by its key.

@@ -13,6 +13,7 @@ use super::document::{Document, Subject};
 use super::keys::Motion;
 use super::tabs::{Place, Transcribed};
 use super::theme::Theme;
+use crate::assist::{News, Order};
 use crate::error::Result;
 use crate::forge::ops::{
     AskAnswer, AskPost, AskRelease, AskRetry, AskSet, Changes, Inspected, LadderWriteRung, RepoAdd,
@@ -41,6 +42,10 @@ pub enum Msg {
     /// From the merge queue that an approval started.
     Lander(Update),
     Linked(Slug),
+    Chat(News),
+    /// The draft, from the user's editor.
+    Edited(Result<String>),
+    Theme(Box<Theme>),
     /// How something that the user asked for went.
     Done(Result<String>),
     /// Something went wrong that the user did not just ask for.
@@ -82,7 +87,10 @@ pub enum Effect {
         provider: &'static str,
         model: String,
     },
-    SaveTheme(String),
+    UseTheme(String),
+    Chat(Order),
+    /// Opens this text in the user's editor.
+    Edit(String),
     Copy(String),
     Shell(Option<PathBuf>),
     Bell,

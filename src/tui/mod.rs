@@ -10,6 +10,7 @@ mod input;
 mod keys;
 mod messages;
 mod model;
+mod programs;
 mod tabs;
 mod terminal;
 #[cfg(test)]
@@ -20,7 +21,7 @@ mod view;
 mod widgets;
 
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use tokio::sync::mpsc::{self, UnboundedReceiver};
@@ -30,9 +31,10 @@ use tokio_util::sync::CancellationToken;
 pub use backend::Watched;
 pub use model::Tab;
 
-use crate::config::{Config, Env};
+use crate::assist::{Launch, News};
+use crate::config::Config;
 use crate::error::{Context, Result};
-use crate::protocol::{Repo, Timestamp};
+use crate::protocol::{Event, Repo, Timestamp};
 use crate::work::{Options, Surroundings};
 use backend::Backend;
 use clipboard::Clipboard;
@@ -62,6 +64,8 @@ pub struct App {
     pub folder: PathBuf,
     /// Whether to open with an offer to link that folder.
     pub offers_link: bool,
+    /// For an app with the assist tab.
+    pub chat: Option<Launch>,
 }
 
 /// Runs until the user quits or `stop`, then waits for the workers to save their work. Returns the repos whose
@@ -70,7 +74,7 @@ pub async fn run(at: Surroundings, app: App, stop: CancellationToken) -> Result<
     let theme = Theme::load(app.config.theme.as_deref().unwrap_or(theme::DEFAULT), &at.home)?;
     let me = at.client.caller().agent.clone();
     let shared = Shared::new(Keymap::load(&at.home)?, me, Timestamp::now(), jiff::tz::TimeZone::system);
-    let shared = Shared { jobs: app.worker.jobs, author: app.worker.author(), ..shared };
+    let shared = Shared { jobs: app.worker.jobs, scope: app.worker.scope, author: app.worker.author(), ..shared };
     let mut model = Model::new(shared, theme, Colours::of(&at.env), app.tabs, app.folder.clone());
     (model.tab, model.banner) = (app.first_tab, app.banner);
     model.dialog = app.offers_link.then(|| Dialog::Link(Link::to(app.folder)));
@@ -78,6 +82,7 @@ pub async fn run(at: Surroundings, app: App, stop: CancellationToken) -> Result<
     let screen = Screen::open().context("take over the terminal")?;
     let (sender, messages) = mpsc::unbounded_channel();
     let mut backend = Backend::start(at.clone(), app.config, app.watched, app.worker, sender);
+    backend.launch = app.chat;
     app.landing.into_iter().for_each(|repo| backend.run(Effect::Land(Box::new(repo))));
     let ended = stop.run_until_cancelled(event_loop(model, screen, &at, &mut backend, messages)).await;
     let landing = backend.stop().await;
@@ -114,7 +119,8 @@ async fn event_loop(
                 Some(msg) = messages.recv() => msg,
             },
         };
-        let is_stream = matches!(msg, Msg::Worker(_) | Msg::Lander(_) | Msg::Changed { is_first: false, .. });
+        let is_stream = matches!(msg, Msg::Worker(_) | Msg::Lander(_) | Msg::Changed { is_first: false, .. })
+            || matches!(msg, Msg::Chat(News::Event(Event::Delta { .. } | Event::Output { .. })));
         let draw_at = if is_stream { drawn + FRAME } else { Instant::now() };
         due = Some(due.map_or(draw_at, |due| draw_at.min(due)));
         model.shared.now = Timestamp::now();
@@ -125,11 +131,11 @@ async fn event_loop(
                 Effect::Suspend => screen.suspend().await?,
                 Effect::Copy(text) => next = Some(Msg::Done(clipboard.copy(&text, &mut screen, &at.env, &at.home))),
                 Effect::Shell(folder) => {
-                    // Its reader would take the shell's keys.
-                    input.stop();
-                    next =
-                        screen.lend(shell(folder.as_deref(), &at.env)).await?.err().map(|error| Msg::Done(Err(error)));
-                    input = Input::start()?;
+                    let ended = lend(&mut screen, &mut input, programs::shell(folder.as_deref(), &at.env)).await?;
+                    next = ended.err().map(|error| Msg::Done(Err(error)));
+                }
+                Effect::Edit(text) => {
+                    next = Some(Msg::Edited(lend(&mut screen, &mut input, programs::editor(text, &at.env)).await?))
                 }
                 effect => backend.run(effect),
             }
@@ -137,10 +143,12 @@ async fn event_loop(
     }
 }
 
-async fn shell(folder: Option<&Path>, env: &Env) -> Result<()> {
-    let program = env.get("SHELL").unwrap_or("sh");
-    let mut shell = tokio::process::Command::new(program);
-    shell.current_dir(folder.unwrap_or(Path::new("."))).status().await.map(drop).context(format_args!("run {program}"))
+async fn lend<T>(screen: &mut Screen, input: &mut Input, program: impl Future<Output = T>) -> io::Result<T> {
+    // Its reader would take the program's keys.
+    input.stop();
+    let outcome = screen.lend(program).await?;
+    *input = Input::start()?;
+    Ok(outcome)
 }
 
 /// Ready at once for a time that has passed, which a timer would round up to its next millisecond.

@@ -12,10 +12,10 @@ use super::colours::Colours;
 use super::dialogs::{Dialog, Prompt};
 use super::keys::{Action, Keymap};
 use super::messages::{Crew, Load};
-use super::tabs::{Activity, Explore, Ladder, Lanes, Protocol, Review, TabView};
+use super::tabs::{Activity, Assist, Explore, Ladder, Lanes, Protocol, Review, TabView, Unclaimed};
 use super::theme::Theme;
 use super::widgets::Editor;
-use crate::protocol::{AgentId, Level, Timestamp, age};
+use crate::protocol::{AgentId, Level, Scope, Timestamp, age};
 
 /// A wait shorter than this shows nothing, so that quick loads do not flicker.
 const NOTICEABLE_WAIT: Duration = Duration::from_millis(200);
@@ -30,6 +30,8 @@ pub enum Tab {
     Ladder,
     Protocol,
     Review,
+    Assist,
+    Unclaimed,
 }
 
 /// What the mouse does in a part of the screen.
@@ -49,6 +51,8 @@ pub struct Shared {
     pub zone: LazyCell<TimeZone>,
     pub crew: Crew,
     pub jobs: usize,
+    /// Which Asks are for this process.
+    pub scope: Scope,
     /// What this process's workers write with.
     pub author: String,
     /// When a key was last pressed, or the app began.
@@ -72,6 +76,7 @@ impl Shared {
             zone,
             crew,
             jobs: 1,
+            scope: Scope::All,
             author,
             last_input: now,
             input_before: now,
@@ -142,6 +147,8 @@ pub struct Model {
     pub ladder: Ladder,
     pub protocol: Protocol,
     pub review: Review,
+    pub assist: Assist,
+    pub unclaimed: Unclaimed,
     pub dialog: Option<Dialog>,
     /// A prompt that was left with text in it.
     pub draft: Option<Box<Prompt>>,
@@ -156,7 +163,7 @@ pub struct Model {
 
 impl Model {
     pub fn new(shared: Shared, theme: Theme, colours: Colours, tabs: Vec<Tab>, folder: PathBuf) -> Self {
-        let (activity, lanes, ladder, protocol, review) = Default::default();
+        let (activity, lanes, ladder, protocol, review, assist, unclaimed) = Default::default();
         let (dialog, draft, query, status, banner, requested) = Default::default();
         let (tab, explore) = (tabs.first().copied().unwrap_or(Tab::Lanes), Explore::at(folder));
         Self {
@@ -171,6 +178,8 @@ impl Model {
             ladder,
             protocol,
             review,
+            assist,
+            unclaimed,
             dialog,
             draft,
             query,
@@ -188,6 +197,8 @@ impl Model {
             Tab::Ladder => &self.ladder,
             Tab::Protocol => &self.protocol,
             Tab::Review => &self.review,
+            Tab::Assist => &self.assist,
+            Tab::Unclaimed => &self.unclaimed,
         }
     }
 
@@ -199,6 +210,8 @@ impl Model {
             Tab::Ladder => &mut self.ladder,
             Tab::Protocol => &mut self.protocol,
             Tab::Review => &mut self.review,
+            Tab::Assist => &mut self.assist,
+            Tab::Unclaimed => &mut self.unclaimed,
         };
         (tab, &self.shared)
     }
@@ -209,6 +222,11 @@ impl Model {
 
     /// Whether Enter would send a text of several lines.
     pub fn is_composing(&self) -> bool {
-        matches!(self.dialog, Some(Dialog::Prompt(_)))
+        matches!(self.dialog, Some(Dialog::Prompt(_))) || self.is_in_composer()
+    }
+
+    /// Whether letters are typed into the chat, rather than taken as commands.
+    pub fn is_in_composer(&self) -> bool {
+        self.tab == Tab::Assist && self.dialog.is_none() && self.assist.has_focus()
     }
 }

@@ -3,12 +3,13 @@
 use crossterm::event::{KeyCode, KeyEvent};
 use ratatui::layout::Position;
 
-use super::dialogs::{Choice, Dialog, Picker, Purpose, Reply};
+use super::dialogs::{Choice, Dialog, Link, Picker, Purpose, Reply};
 use super::keys::{Action, Key, Motion};
 use super::messages::{Crew, Effect, Loaded, Msg, Slot};
 use super::model::{Model, Tab, Target};
-use super::tabs::Outcome;
+use super::tabs::{Outcome, TabView};
 use super::widgets::{Editor, Pane};
+use crate::assist::{News, Wish};
 use crate::protocol::{Event, Level, Repo, limits};
 use crate::text;
 use crate::work::{MAX_JOBS, Update};
@@ -24,6 +25,9 @@ pub fn update(model: &mut Model, msg: Msg) -> Vec<Effect> {
         Msg::Key(key) => press(model, key),
         Msg::Click(at) => click(model, at),
         Msg::Wheel(at, motion) => wheel(model, at, motion),
+        Msg::Chat(News::Wish(wish)) => grant(model, wish),
+        Msg::Chat(News::Farewell(words)) if model.tab != Tab::Assist => return update(model, Msg::Done(Ok(words))),
+        Msg::Chat(news) => model.assist.hear(news, &model.shared).then_some(Effect::Bell).into_iter().collect(),
         Msg::Changed { changes, is_first } => {
             if is_first {
                 model.shared.board.clear();
@@ -40,6 +44,9 @@ pub fn update(model: &mut Model, msg: Msg) -> Vec<Effect> {
         }
     };
     effects.extend(request_loads(model));
+    // They go first, as nothing is done after a quit.
+    effects
+        .splice(..0, model.assist.take_orders(model.tab == Tab::Assist, &model.shared).into_iter().map(Effect::Chat));
     effects
 }
 
@@ -49,8 +56,9 @@ fn hear(model: &mut Model, msg: Msg) {
         Msg::Paste(pasted) => paste(model, &pasted),
         Msg::Background(colour) => model.colours.background = Some(colour),
         Msg::Loaded(loaded @ (Loaded::Models(..) | Loaded::Themes(_) | Loaded::Inspection(..))) => {
-            if let Some(dialog) = &mut model.dialog {
-                dialog.receive(loaded);
+            match &mut model.dialog {
+                Some(dialog) => dialog.receive(loaded),
+                None => model.assist.receive(loaded, &model.shared),
             }
         }
         Msg::Loaded(loaded) => {
@@ -58,6 +66,9 @@ fn hear(model: &mut Model, msg: Msg) {
             tab.receive(loaded, shared);
         }
         Msg::Crew(crew) => model.shared.crew = crew,
+        Msg::Theme(theme) => model.theme = *theme,
+        Msg::Edited(Ok(text)) => model.assist.replace_draft(&text),
+        Msg::Edited(Err(error)) => model.say(Level::Error, error.with_hint()),
         Msg::Worker(update) => {
             if let Update::Event { job: None, event: Event::Note { level: Level::Error, text }, .. } = &update {
                 model.say(
@@ -75,7 +86,7 @@ fn hear(model: &mut Model, msg: Msg) {
         }
         Msg::Linked(repo) => {
             hear(model, Msg::Done(Ok(format!("Linked {repo}"))));
-            model.tab = Tab::Lanes;
+            model.tab = if model.tab == Tab::Assist { Tab::Assist } else { Tab::Lanes };
         }
         Msg::Done(result) => {
             if model.dialog.as_mut().is_some_and(Dialog::was_sent) && result.is_ok() {
@@ -92,6 +103,27 @@ fn hear(model: &mut Model, msg: Msg) {
     }
 }
 
+fn grant(model: &mut Model, wish: Wish) -> Vec<Effect> {
+    match wish {
+        Wish::Link(folder) => model.dialog = Some(Dialog::Link(Link::to(folder))),
+        Wish::Land(repo) => return vec![Effect::Land(repo)],
+        Wish::Work(repo) if model.shared.crew == Crew::Off => {
+            let question =
+                format!("{} takes the open tasks of {} while you carry on.", model.shared.author, repo.slug.name());
+            let work = Effect::Work { repos: vec![*repo], jobs: model.shared.jobs };
+            model.dialog = Some(Dialog::confirm("Start an agent on it?".to_owned(), question, work));
+        }
+        Wish::Work(_) => {}
+        Wish::Leave { is_over, is_for_another } => {
+            model.assist.leave_the_ask(is_over);
+            if model.tab == Tab::Assist && model.tabs.contains(&Tab::Unclaimed) && !is_for_another {
+                model.tab = Tab::Unclaimed;
+            }
+        }
+    }
+    Vec::new()
+}
+
 /// Asks for what the screen needs and has not asked for, and lets go of what it no longer needs.
 fn request_loads(model: &mut Model) -> Vec<Effect> {
     let (tab, shared) = model.current_mut();
@@ -104,6 +136,9 @@ fn request_loads(model: &mut Model) -> Vec<Effect> {
 }
 
 fn paste(model: &mut Model, pasted: &str) {
+    if model.tab == Tab::Assist && model.dialog.is_none() {
+        return model.assist.paste(pasted).unwrap_or_else(|why| model.say(Level::Error, why));
+    }
     let editor = model.dialog.as_mut().and_then(Dialog::editor).or(model.query.as_mut());
     if editor.is_some_and(|editor| !editor.paste(pasted)) {
         model.say(Level::Error, format!("That would be more than the limit of {} bytes.", limits::TEXT_BYTES));
@@ -125,6 +160,10 @@ fn press(model: &mut Model, key: KeyEvent) -> Vec<Effect> {
     if let Some(dialog) = &mut model.dialog {
         let reply = dialog.press(key, action);
         return follow(model, reply);
+    }
+    if model.is_in_composer() {
+        let outcome = model.assist.press(key, action, &model.shared);
+        return carry_out(model, outcome);
     }
     let Some(query) = &mut model.query else { return action.map(|action| act(model, action)).unwrap_or_default() };
     match key.code {
@@ -208,14 +247,16 @@ fn follow(model: &mut Model, reply: Reply) -> Vec<Effect> {
         },
         Choice::Theme(theme) => {
             model.theme = theme;
-            return vec![Effect::SaveTheme(model.theme.name.clone())];
+            return vec![Effect::UseTheme(model.theme.name.clone())];
         }
         Choice::Model(provider, name) => {
             model.shared.author = format!("{provider}/{name}");
             // Jobs that are under way keep the model that they have.
             let restarts = model.shared.crew == Crew::On && model.activity.running() == 0;
             let restart = restarts.then(|| [Effect::StopWork, work(model)]).into_iter().flatten();
-            return [Effect::UseModel { provider, model: name }].into_iter().chain(restart).collect();
+            let effects = [Effect::UseModel { provider, model: name.clone() }].into_iter().chain(restart).collect();
+            model.assist.use_model(provider, name);
+            return effects;
         }
     }
     Vec::new()
@@ -247,7 +288,22 @@ fn stopping(model: &Model, title: &str, effect: Effect) -> Outcome {
 }
 
 fn act(model: &mut Model, action: Action) -> Vec<Effect> {
-    match outcome_of(model, action) {
+    let outcome = outcome_of(model, action);
+    carry_out(model, outcome)
+}
+
+fn carry_out(model: &mut Model, outcome: Outcome) -> Vec<Effect> {
+    match outcome {
+        Outcome::Act(action) => return act(model, action),
+        Outcome::Choose(choice) => return follow(model, Reply::Choose(choice)),
+        Outcome::Claim(..) if !model.tabs.contains(&Tab::Assist) => {
+            model.say(Level::Warning, "There is no chat here. `zz work --assist` has one.");
+        }
+        Outcome::Claim(repo, id) => {
+            model.tab = Tab::Assist;
+            let outcome = model.assist.submit(&format!("/claim {repo} {id}"), &model.shared);
+            return carry_out(model, outcome);
+        }
         Outcome::Nothing => {}
         Outcome::Run(effects) => return effects,
         Outcome::Refuse(why) => model.say(Level::Warning, why),
@@ -277,7 +333,10 @@ fn outcome_of(model: &mut Model, action: Action) -> Outcome {
         Action::Quit => return stopping(model, "Quit?", Effect::Quit),
         Action::Suspend => return Effect::Suspend.into(),
         Action::Copy => return Effect::Copy(model.current().text(&model.shared)).into(),
-        Action::Shell => return Effect::Shell(repo_in_sight(model).and_then(|repo| repo.path.clone())).into(),
+        Action::Shell => {
+            let of_chat = model.assist.folder().filter(|_| model.tab == Tab::Assist);
+            return Effect::Shell(of_chat.or_else(|| repo_in_sight(model)?.path.clone())).into();
+        }
         Action::NewAsk => {
             let Some(repo) = repo_in_sight(model).map(|repo| repo.slug.clone()) else { return no_repo() };
             let lane = model.lanes.open_lane(&model.shared).filter(|_| model.tab == Tab::Lanes);

@@ -67,7 +67,13 @@ fn needs(shared: &Shared) -> impl Iterator<Item = (String, Role)> {
 
 /// The terminal's title. None of it is anyone else's text.
 pub fn title(model: &Model) -> String {
-    ["zz".to_owned()].into_iter().chain(needs(&model.shared).map(|(words, _)| words)).collect::<Vec<_>>().join(" · ")
+    let asking = model.assist.is_asking().then(|| "a question".to_owned());
+    ["zz".to_owned()]
+        .into_iter()
+        .chain(asking)
+        .chain(needs(&model.shared).map(|(words, _)| words))
+        .collect::<Vec<_>>()
+        .join(" · ")
 }
 
 /// Draws `items` from the left of `area` for as long as they fit, and returns what is left of it.
@@ -101,10 +107,11 @@ fn at_right(frame: &mut Frame<'_>, area: Rect, pieces: &[Span<'static>]) -> Rect
 
 fn view_header(model: &Model, frame: &mut Frame<'_>, area: Rect) {
     let shared = &model.shared;
+    let all_named = 10 + model.tabs.iter().map(|tab| tab.to_string().len() + 4).sum::<usize>();
     let label = |(at, &tab): (usize, &Tab)| {
         let (number, name) =
             if tab == model.tab { (Role::CurrentTab, Role::CurrentTab) } else { (Role::Muted, Role::Text) };
-        let is_named = tab == model.tab || area.width >= 64;
+        let is_named = tab == model.tab || usize::from(area.width) >= all_named;
         let mut label = Line::from(Span::styled(format!(" {} ", at + 1), number));
         label.extend(is_named.then(|| Span::styled(format!("{tab} "), name)));
         let waiting = Some(shared.board.in_state(State::Review).len()).filter(|count| *count > 0 && tab == Tab::Review);
@@ -112,6 +119,8 @@ fn view_header(model: &Model, frame: &mut Frame<'_>, area: Rect) {
             .extend(waiting.map(|count| {
                 Span::styled(format!("●{count} "), if tab == model.tab { name } else { Role::Attention })
             }));
+        let sign = (tab == Tab::Assist && tab != model.tab).then(|| model.assist.sign(shared)).flatten();
+        label.extend(sign.map(|(sign, role)| Span::styled(format!("{sign} "), role)));
         (label, Action::Tab(at))
     };
     let logo = (Span::styled(" zz ", Role::Key).into(), Action::Help);
@@ -140,7 +149,12 @@ fn view_footer(model: &Model, frame: &mut Frame<'_>, area: Rect) {
         draw_rows(frame, mark, [Line::styled("/", Role::Key)]);
         return query.draw(frame, typed, true);
     }
-    let hint = |action| shared.keymap.hint(action).map(|(key, word)| (Line::from_iter(key_hint(&key, &word)), action));
+    let hint = |action| {
+        shared
+            .keymap
+            .hint(action, model.is_in_composer())
+            .map(|(key, word)| (Line::from_iter(key_hint(&key, &word)), action))
+    };
     let needs = needs(shared).map(|(words, role)| Span::styled(words, role));
     let pieces: Vec<_> = landings(shared).filter(|_| area.width >= 120).into_iter().chain(needs).collect();
     // The keys matter more than counts that the tabs show too.

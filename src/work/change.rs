@@ -16,13 +16,21 @@ const ROUNDS: u32 = 4;
 const ROUNDS_ON_RED: u32 = 2;
 
 /// A task's checkout, on the branch's tip.
-struct Shard {
+pub(super) struct Shard {
     git: Git,
-    checkout: Checkout,
-    base: CommitId,
+    pub checkout: Checkout,
+    pub base: CommitId,
+    /// For the reviewer, about a conflict that has no markers.
+    caution: Option<String>,
 }
 
-enum Problem {
+impl Shard {
+    pub fn with_caution(&self, summary: &str) -> String {
+        self.caution.as_deref().into_iter().chain([summary]).collect::<Vec<_>>().join("\n\n")
+    }
+}
+
+pub(super) enum Problem {
     NoChange,
     Markers(Vec<String>),
     InSubmodules(Vec<String>),
@@ -34,7 +42,7 @@ enum Problem {
 }
 
 impl Problem {
-    fn describe(&self) -> String {
+    pub fn describe(&self) -> String {
         match self {
             Self::NoChange => "No file has been changed, so the task is not done.".to_owned(),
             Self::Markers(files) => format!("Conflict markers are left in {}.", files.join(", ")),
@@ -49,7 +57,7 @@ impl Problem {
     }
 }
 
-struct Passed {
+pub(super) struct Passed {
     head: CommitId,
     verify: Option<Check>,
 }
@@ -57,9 +65,20 @@ struct Passed {
 impl Job {
     pub(super) async fn make_change(&self) -> Result<(), Stop> {
         let task: Task = self.claim.ask.payload_as()?;
+        let (shard, notes) = self.open_shard(&task).await?;
+        let result = self.write_and_submit(&shard, &task, &notes).await;
+        // If this fails, the checkout stays marked, and its work is rescued before anyone else has it.
+        if result.is_ok() || self.save_draft(&shard).await.is_ok() {
+            shard.checkout.mark_saved();
+        }
+        result
+    }
+
+    /// Checks out the task's work so far on the branch's tip. With what its author has to be told.
+    pub(super) async fn open_shard(&self, task: &Task) -> Result<(Shard, Vec<String>), Stop> {
         let git = self.git()?;
         let base = git.tip(&self.claim.repo.settings.branch)?;
-        let shard = Shard { checkout: self.checkout(&self.claim.repo, Purpose::Work)?, git, base };
+        let shard = Shard { checkout: self.checkout(&self.claim.repo, Purpose::Work)?, git, base, caution: None };
         let lane = self.adopt_rescued_work(&shard.git).await?;
         let start = match &lane.head {
             Some(head) => shard.git.merge(&shard.git.parent_of(head)?, head, &shard.base)?,
@@ -70,15 +89,10 @@ impl Job {
         }
         shard.checkout.mark_unsaved(Pool::rescue_ref(&lane), &shard.base)?;
 
-        let mut notes = self.notes_for_author(&shard, &lane, &task, &start)?;
+        let mut notes = self.notes_for_author(&shard, &lane, task, &start)?;
         let caution = unmarked_conflicts(&shard, &lane, &start)?;
         notes.extend(caution.iter().map(|caution| format!("{caution} Decide which is right, and put it in place.")));
-        let result = self.write_and_submit(&shard, &task, &notes, caution).await;
-        // If this fails, the checkout stays marked, and its work is rescued before anyone else has it.
-        if result.is_ok() || self.save_draft(&shard).await.is_ok() {
-            shard.checkout.mark_saved();
-        }
-        result
+        Ok((Shard { caution, ..shard }, notes))
     }
 
     /// Makes what a dead worker left in this Lane the shard's head.
@@ -91,10 +105,11 @@ impl Job {
         Ok(lane)
     }
 
-    async fn save_draft(&self, shard: &Shard) -> Result<()> {
+    /// Returns the Lane, unless there was nothing to save.
+    pub(super) async fn save_draft(&self, shard: &Shard) -> Result<Option<Lane>> {
         match shard.checkout.draft(&shard.base)? {
-            Some(head) => self.client().call(ShardSave { ticket: self.claim.ticket(), head }).await.map(drop),
-            None => Ok(()),
+            Some(head) => self.client().call(ShardSave { ticket: self.claim.ticket(), head }).await.map(Some),
+            None => Ok(None),
         }
     }
 
@@ -103,6 +118,7 @@ impl Job {
         if lane.head.is_some() {
             notes.push(format!("Earlier work on this task is already in the files: {}.", text::some_of(&lane.scope)));
         }
+        notes.extend(task.background.as_ref().map(|gist| format!("It comes from this conversation:\n{gist}")));
         notes.extend(task.feedback.clone());
         notes
             .extend(self.claim.ask.reason.as_ref().map(|reason| format!("The last attempt ended like this: {reason}")));
@@ -120,13 +136,7 @@ impl Job {
         Ok(notes)
     }
 
-    async fn write_and_submit(
-        &self,
-        shard: &Shard,
-        task: &Task,
-        notes: &[String],
-        caution: Option<String>,
-    ) -> Result<(), Stop> {
+    async fn write_and_submit(&self, shard: &Shard, task: &Task, notes: &[String]) -> Result<(), Stop> {
         let emit = |event| self.emit(event);
         let mut author = Author::new(self, &shard.checkout, task, notes, &emit).await?;
         let (mut round, mut feedback, mut was_idle) = (0, None, false);
@@ -138,8 +148,7 @@ impl Job {
             let summary = take_subject(&said, &mut message);
             let problem = match self.check_change(shard, &message).await? {
                 Ok(passed) => {
-                    let summary = caution.into_iter().chain([summary]).collect::<Vec<_>>().join("\n\n");
-                    return Ok(self.submit(passed, summary).await?);
+                    return Ok(self.submit(passed, shard.with_caution(&summary)).await?);
                 }
                 Err(problem) => problem,
             };
@@ -173,8 +182,8 @@ impl Job {
     }
 
     /// Commits the checkout's files if they pass everything that a change must.
-    async fn check_change(&self, shard: &Shard, message: &str) -> Result<Result<Passed, Problem>> {
-        let Shard { git, checkout, base } = shard;
+    pub(super) async fn check_change(&self, shard: &Shard, message: &str) -> Result<Result<Passed, Problem>> {
+        let Shard { git, checkout, base, .. } = shard;
         let (base_tree, mut tree) = (git.tree_of(base)?, checkout.snapshot()?);
         let edited = checkout.edited_submodules();
         if !edited.is_empty() {
@@ -213,7 +222,7 @@ impl Job {
         })
     }
 
-    async fn submit(&self, passed: Passed, summary: String) -> Result<()> {
+    pub(super) async fn submit(&self, passed: Passed, summary: String) -> Result<()> {
         let request =
             ChangesetSubmit { ticket: self.claim.ticket(), head: passed.head, summary, verify: passed.verify };
         let submitted = self.client().call(request).await?;

@@ -6,8 +6,7 @@ use std::time::Duration;
 use tokio_util::sync::CancellationToken;
 
 use super::{Outage, Update, Worker};
-use crate::agent::{Budget, Emit, Halt, Knowledge, Permissions, Role, Session, Toolbox};
-use crate::config::Config;
+use crate::agent::{Budget, Emit, Halt, Knowledge, Role, Session, Setup, Toolbox};
 use crate::error::{Error, ErrorKind, Result};
 use crate::forge::Client;
 use crate::forge::ops::{AskRelease, AskRenew, Release, TranscriptAppend};
@@ -138,7 +137,7 @@ impl Job {
     }
 
     /// Sends events to the forge in batches, so that a talkative model does not cost a write each.
-    fn write_transcript(&self, ended: CancellationToken) -> impl Future<Output = ()> + use<> {
+    pub fn write_transcript(&self, ended: CancellationToken) -> impl Future<Output = ()> + use<> {
         let (client, unsent) = (self.client().clone(), self.unsent.clone());
         let (repo, lane) = (self.claim.lane.repo.clone(), self.claim.lane.id.clone());
         async move {
@@ -156,14 +155,22 @@ impl Job {
         }
     }
 
+    /// Adds an event to the transcript, if that keeps its kind.
+    pub fn recorder(&self) -> impl Fn(&Event) + Sync + use<> {
+        let unsent = self.unsent.clone();
+        move |event| {
+            if !event.is_detail() && !matches!(event, Event::Delta { .. }) {
+                unsent.lock().unwrap_or_else(PoisonError::into_inner).push((Timestamp::now(), event.clone()));
+            }
+        }
+    }
+
     pub fn emit(&self, event: Event) {
         if event.is_detail() {
             return;
         }
         let at = Timestamp::now();
-        if !matches!(event, Event::Delta { .. }) {
-            self.unsent.lock().unwrap_or_else(PoisonError::into_inner).push((at, event.clone()));
-        }
+        self.recorder()(&event);
         self.worker.send(Update::Event { job: Some(self.number), lane: self.claim.lane.name.clone(), at, event });
     }
 
@@ -181,7 +188,7 @@ impl Job {
 
     pub fn checkout(&self, repo: &Repo, purpose: Purpose) -> Result<Checkout> {
         let at = &self.worker.at;
-        let sandbox = at.leeway.sandbox(&at.home, &self.settings()?.0, &repo.settings);
+        let sandbox = at.leeway.sandbox(&at.home, &self.settings()?.config, &repo.settings);
         Pool::new(&at.home, repo, sandbox, &at.env, &self.cancel)?
             .acquire(purpose, &self.git()?.person_for(&at.client.caller().agent))
     }
@@ -202,15 +209,12 @@ impl Job {
     }
 
     /// A file that does not parse may hold deny rules, so no Ask can be done until it is mended.
-    fn settings(&self) -> Result<(Config, Permissions)> {
-        let settings =
-            self.worker.at.settings_of(&self.claim.repo).map(|(config, permissions, _)| (config, permissions));
-        settings.map_err(|error| Error { kind: ErrorKind::Unavailable, ..error })
+    fn settings(&self) -> Result<Setup> {
+        self.worker.at.settings_of(&self.claim.repo).map_err(|error| Error { kind: ErrorKind::Unavailable, ..error })
     }
 
     pub fn toolbox(&self, role: Role, checkout: &Checkout) -> Result<Toolbox> {
-        let (config, permissions) = self.settings()?;
-        let secrets = self.worker.at.env.all_secrets(config.api_key.iter().chain(config.headers.values()));
+        let Setup { config, permissions, secrets, .. } = self.settings()?;
         Ok(Toolbox::new(checkout.shell().clone(), self.knowledge(), role, permissions.into(), secrets, &config))
     }
 

@@ -5,6 +5,7 @@ mod change;
 mod job;
 mod land;
 pub mod onboard;
+mod pair;
 mod review;
 mod verify;
 
@@ -18,8 +19,9 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 pub use job::keep_claim;
+pub use pair::Pair;
 
-use crate::agent::{Leeway, MAX_TURNS, Permissions};
+use crate::agent::{Leeway, MAX_TURNS, Setup, Sources};
 use crate::config::{self, CONFIG_PATH, Config, Env, Home, Layer};
 use crate::error::{Context, Error, Result};
 use crate::forge::Client;
@@ -46,16 +48,22 @@ pub struct Surroundings {
 }
 
 impl Surroundings {
-    /// The user's settings under those of `repo`, which never come from a change. With what was ignored.
-    pub fn settings_of(&self, repo: &Repo) -> Result<(Config, Permissions, Vec<String>)> {
-        let mut layers = config::repo_layers(&self.env, repo.path.as_deref(), None, true)?;
-        if repo.path.is_none() {
-            layers.extend(committed_settings(repo)?);
-        }
-        let (config, warnings) = self.leeway.settle(&self.home, &self.config, layers);
-        Permissions::new(&config, &self.leeway.rules, repo.path.as_deref(), &self.env)
-            .map(|rules| (config, rules, warnings))
+    pub fn sources(&self) -> Sources {
+        Sources::new(self.home.clone(), self.env.clone(), self.config.clone(), self.leeway.clone())
     }
+
+    pub fn settings_of(&self, repo: &Repo) -> Result<Setup> {
+        settings_of(&self.sources(), repo)
+    }
+}
+
+/// The user's settings under those of `repo`, which never come from a change.
+pub fn settings_of(sources: &Sources, repo: &Repo) -> Result<Setup> {
+    let mut layers = sources.layers(repo.path.as_deref())?;
+    if repo.path.is_none() {
+        layers.extend(committed_settings(repo)?);
+    }
+    sources.setup(repo.path.as_deref(), layers)
 }
 
 /// The config file on the branch of a repo that has no clone.
@@ -187,7 +195,7 @@ pub async fn run(
         Git::open(&repo.git_dir)?.tip(&repo.settings.branch)?;
     }
     let at = Surroundings { client: at.client.autonomous(), ..at };
-    let worker = Arc::new(Worker { at, options, model: OnceCell::new(), baselines: Default::default(), updates });
+    let worker = Arc::new(Worker::new(at, options, updates));
     let Options { repos, jobs, steering, .. } = worker.options.clone();
     let fixed = || watch::channel(Steering { repos: repos.into_iter().map(|repo| repo.slug).collect(), jobs }).1;
     let (steering, busy_jobs) = (steering.unwrap_or_else(fixed), BTreeSet::new());
@@ -206,6 +214,10 @@ pub async fn run(
 }
 
 impl Worker {
+    fn new(at: Surroundings, options: Options, updates: mpsc::UnboundedSender<Update>) -> Self {
+        Self { at, options, model: OnceCell::new(), baselines: Default::default(), updates }
+    }
+
     async fn model(&self) -> Result<Connected, Outage> {
         let connect = async || match &self.options.model {
             Some(ModelSource::Ready(model)) => Ok(model.clone().into()),

@@ -13,9 +13,15 @@ const MAX_DIFF_BYTES: usize = 60_000;
 impl Job {
     pub(super) async fn review(&self) -> Result<(), Stop> {
         let proposal: Proposal = self.claim.ask.payload_as()?;
-        let mut files = self.client().call(GitDiff::of(self.claim.repo.slug.clone(), proposal.head.clone())).await?;
         let checkout = self.checkout_at(&proposal.head)?;
-        let toolbox = self.toolbox(Role::Reviewer, &checkout)?;
+        let request = self.review_request(&proposal, &checkout).await?;
+        self.enter(Phase::Reviewing);
+        self.answer_by_model(Role::Reviewer, &checkout, &request).await
+    }
+
+    pub(super) async fn review_request(&self, proposal: &Proposal, checkout: &Checkout) -> Result<String> {
+        let mut files = self.client().call(GitDiff::of(self.claim.repo.slug.clone(), proposal.head.clone())).await?;
+        let toolbox = self.toolbox(Role::Reviewer, checkout)?;
         for file in
             files.iter_mut().filter(|file| file.old_path.iter().chain([&file.path]).any(|it| toolbox.is_hidden(it)))
         {
@@ -30,14 +36,12 @@ impl Job {
                 text::abridge(&all, MAX_DIFF_BYTES)
             );
         }
-        let request = format!(
+        Ok(format!(
             "Review this change.\n\nTask: {}\n\nThe author's summary: {}\n\nVerify: {}\n\n{diff}",
             proposal.description,
             proposal.summary,
-            proposal.verify_line(),
-        );
-        self.enter(Phase::Reviewing);
-        self.answer_by_model(Role::Reviewer, &checkout, &request).await
+            proposal.verify_line()
+        ))
     }
 
     pub(super) async fn respond(&self) -> Result<(), Stop> {
@@ -49,7 +53,7 @@ impl Job {
             .await
     }
 
-    fn checkout_at(&self, commit: &CommitId) -> Result<Checkout> {
+    pub(super) fn checkout_at(&self, commit: &CommitId) -> Result<Checkout> {
         let checkout = self.checkout(&self.claim.repo, Purpose::Work)?;
         checkout.fill(commit, self.git()?.tree_of(commit)?).map(|()| checkout)
     }

@@ -114,6 +114,10 @@ impl Shell {
         &self.site.root
     }
 
+    pub fn site(&self) -> &Site {
+        &self.site
+    }
+
     pub fn env(&self) -> &Env {
         &self.env
     }

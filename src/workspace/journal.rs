@@ -6,11 +6,16 @@ use std::collections::{BTreeMap, HashSet};
 use std::time::{Duration, SystemTime};
 
 use bstr::BString;
+use gix::ObjectId;
+use gix::objs::tree::EntryMode;
 
 use super::snapshots::{SnapshotKind, Snapshots, overlaps, paths_of};
 use crate::error::{Error, Result};
-use crate::git::{Change, EntryKind, Git, Version, Working};
+use crate::git::{Change, EntryKind, Extent, Git, Version, Working};
+use crate::protocol::{Event, FileStep};
 use crate::text;
+
+const MAX_DIFFED_FILES: usize = 20;
 
 /// A file before and after.
 type Step = (Option<Version>, Option<Version>);
@@ -20,6 +25,8 @@ pub struct Journal {
     start: Working,
     began: SystemTime,
     commands: Cell<usize>,
+    /// The steps that `news` has not told of.
+    untold: RefCell<Vec<Change>>,
     escaped: RefCell<Vec<String>>,
     steps: RefCell<BTreeMap<BString, Vec<Step>>>,
     /// Before and after each command that may have changed the index.
@@ -73,6 +80,7 @@ impl Journal {
             steps,
             index_steps: RefCell::default(),
             commands: Cell::new(0),
+            untold: RefCell::default(),
             escaped: RefCell::default(),
         }
     }
@@ -98,6 +106,7 @@ impl Journal {
 
     fn record(&self, path: BString, step: Step) {
         if step.0 != step.1 {
+            self.untold.borrow_mut().push(Change { path: path.clone(), renamed_from: None, old: step.0, new: step.1 });
             self.steps.borrow_mut().entry(path).or_default().push(step);
         }
     }
@@ -168,15 +177,58 @@ impl Journal {
     /// someone else's edit could not be told from the run's, and went with it.
     pub fn revert(&self, now: &Working) -> Result<Vec<String>> {
         let git = &self.git;
-        let backwards =
-            |(path, steps): (_, Vec<Step>)| (path, steps.iter().rev().map(|&(old, new)| (new, old)).collect());
-        let plan = Plan::new(git, now, self.steps.borrow().clone().into_iter().map(backwards).collect())?;
+        let plan = self.backwards(now)?;
         git.write_files(git.top()?, &plan.writes, &self.start)?;
         self.index_steps.borrow().iter().rev().try_for_each(|(before, after)| git.write_index(after, before))?;
         if !plan.blocked.is_empty() {
             return Err(Error::conflict(format!("Other files are in the way of {}.", text::some_of(&plan.blocked))));
         }
         Ok(plan.conflicts)
+    }
+
+    fn backwards(&self, now: &Working) -> Result<Plan> {
+        let backwards =
+            |(path, steps): (_, Vec<Step>)| (path, steps.iter().rev().map(|&(old, new)| (new, old)).collect());
+        Plan::new(&self.git, now, self.steps.borrow().clone().into_iter().map(backwards).collect())
+    }
+
+    /// The writes that would take its changes out of the files, and the paths that they leave alone, because someone
+    /// else's edit is in the way there.
+    pub fn undoing(&self) -> Result<(Vec<Change>, Vec<String>)> {
+        let Plan { mut writes, conflicts, blocked } = self.backwards(&self.git.capture_only(&self.paths())?)?;
+        writes.retain(|write| !conflicts.contains(&write.path.to_string()));
+        Ok((writes, [conflicts, blocked].concat()))
+    }
+
+    /// Takes in steps that were made earlier.
+    pub fn recall(&self, steps: &[FileStep]) {
+        let version = |stored: &Option<(u32, String)>| {
+            let (mode, id) = stored.as_ref()?;
+            Some(Version { kind: EntryMode::try_from(*mode).ok()?.kind(), id: ObjectId::from_hex(id.as_bytes()).ok()? })
+        };
+        steps.iter().for_each(|step| self.record(step.path.clone().into(), (version(&step.old), version(&step.new))));
+    }
+
+    /// What has been changed since it was last asked.
+    pub fn news(&self) -> Result<Option<Event>> {
+        let changes = self.untold.take();
+        let stored =
+            |version: Option<Version>| version.map(|it| (EntryMode::from(it.kind).value().into(), it.id.to_string()));
+        let step = |it: &Change| FileStep { path: it.path.to_vec(), old: stored(it.old), new: stored(it.new) };
+        let files = changes
+            .iter()
+            .take(MAX_DIFFED_FILES)
+            .map(|it| self.git.file_diff(it, Extent::Hunks))
+            .collect::<Result<_>>()?;
+        Ok((!changes.is_empty()).then(|| Event::Edited { files, steps: changes.iter().map(step).collect() }))
+    }
+
+    /// Makes all of `changes`, merged with the files as they are, or none.
+    pub fn make(&self, changes: Vec<Change>) -> Result<()> {
+        let theirs = Self::new(self.git.clone(), self.start.clone(), Vec::new());
+        changes.into_iter().for_each(|change| theirs.record(change.path, (change.old, change.new)));
+        theirs.carry_to(&self.git)?.into_iter().for_each(|write| self.record(write.path, (write.old, write.new)));
+        Ok(())
     }
 
     /// Takes the changes out of a checkout that is zz's own, where ignored files would be there for the next run.
@@ -197,7 +249,7 @@ impl Journal {
     }
 
     /// Makes all of the run's changes in the clone `other`, or none.
-    pub fn carry_to(&self, other: &Git) -> Result<()> {
+    pub fn carry_to(&self, other: &Git) -> Result<Vec<Change>> {
         let steps = self.changes_for(other)?.into_iter().map(|change| (change.path, vec![(change.old, change.new)]));
         let (steps, mut now): (BTreeMap<_, _>, _) = (steps.collect(), other.capture_only(&self.paths())?);
         if !Plan::new(other, &now, steps.clone())?.conflicts.is_empty() {
@@ -213,7 +265,10 @@ impl Journal {
             let message = format!("Before merging a run's change into {}", text::some_of(&paths_of(&writes)));
             Snapshots(other).save(other.capture(&self.paths())?, SnapshotKind::Saved, &message)?;
         }
-        other.write_files(other.top()?, &writes, &now).inspect_err(|_| write_back(other, &writes, &now))
+        // A file that is not there has the permissions that it had.
+        let like = if writes.iter().all(|write| write.old.is_none()) { &self.start } else { &now };
+        other.write_files(other.top()?, &writes, like).inspect_err(|_| write_back(other, &writes, &now))?;
+        Ok(writes)
     }
 }
 

@@ -51,6 +51,19 @@ struct Listed {
     at: Timestamp,
 }
 
+impl Snapshot {
+    const PROPOSAL: &str = "A proposal, for the files of ";
+
+    pub fn proposal_message(task: &str, base: &Working) -> String {
+        format!("{task}\n{}{}", Self::PROPOSAL, base.files)
+    }
+
+    /// The files that it changes, if it is a sub-agent's proposal.
+    pub fn proposed_for(&self) -> Option<gix::ObjectId> {
+        gix::ObjectId::from_hex(self.message.rsplit_once(Self::PROPOSAL)?.1.as_bytes()).ok()
+    }
+}
+
 pub struct Restored {
     /// What was there before.
     pub saved: Snapshot,

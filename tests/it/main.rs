@@ -8,6 +8,7 @@ mod support;
 
 mod bad_input;
 mod by_hand;
+mod chat;
 mod claims;
 mod demo;
 mod edits;

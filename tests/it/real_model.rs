@@ -43,3 +43,17 @@ fn a_real_model_summarises_the_ladder() {
     assert_eq!(rung["by"], "model");
     assert_has(&text(&rung["summary"]).to_lowercase(), "add");
 }
+
+#[test]
+#[ignore = "needs Ollama"]
+fn a_real_model_holds_a_conversation() {
+    let world = world_with_ollama();
+    let mut app = Terminal::open(&world, &[]);
+    app.wait_for("ollama/smol").press("fix calc.py: add should return the sum, not the difference\r");
+    app.wait_for("esc stops").wait_for("M calc.py").wait_until_gone("esc stops");
+    assert_eq!(world.sh("python3 -B -c 'from calc import add; print(add(20, 22))'"), "42");
+    app.press("/undo\r").wait_for("before turn 1").press("f").wait_for("Put back calc.py");
+    app.press("/flow-mode answer\r").wait_for("· answer ·").press("Which file did we talk about?\r");
+    wait_until("it has answered", || app.screen().contents().rsplit("talk about?").next().unwrap().contains("» "));
+    assert_has(&world.read("calc.py"), "a - b");
+}

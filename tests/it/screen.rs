@@ -24,9 +24,14 @@ fn a_newcomer_does_the_whole_job_without_leaving_the_screen() {
     let world = World::with_files(&[("Makefile", "test:\n\ttest -e Makefile\n")]);
     let model = world.ollama(true, author);
     let mut app = Terminal::open(&world, &[]);
-    app.wait_for("Link app?").wait_for("make test").wait_for("✓ ollama").wait_for("Set GROQ_API_KEY");
-    app.press("\r").wait_for("No tasks yet");
-    app.press("m").wait_for("ollama/tiny").press("\r").wait_for("use ollama/tiny");
+    app.wait_for("/link gives")
+        .press("/link\r")
+        .wait_for("Link app?")
+        .wait_for("make test")
+        .wait_for("✓ ollama")
+        .wait_for("Set GROQ_API_KEY");
+    app.press("\r").wait_for("Linked").press("\x1b2").wait_for("No tasks yet");
+    app.press("m").wait_for("ollama/tiny").press("\r").wait_for("the model is ollama/tiny");
     assert_has(&world.read("../home/.zz/config.json"), "\"model\": \"tiny:latest\"");
 
     app.press("nGreet people\r").wait_for("Posted").wait_for("It waits for a worker");
@@ -131,7 +136,7 @@ fn the_ladder_is_browsed_searched_and_edited() {
 fn the_terminal_is_given_back_however_the_app_is_left() {
     let world = World::linked(&[]);
     let open = || {
-        let mut app = Terminal::open(&world, &[]);
+        let mut app = Terminal::open(&world, &["top"]);
         assert!(app.wait_for("No tasks yet").screen().alternate_screen());
         app
     };
@@ -148,7 +153,7 @@ fn a_shell_and_a_suspension_get_the_terminal_and_give_it_back() {
     let world = World::linked(&[]);
     world.set_env("SHELL", "sh");
     let mut app = Terminal::open_program(&world, "sh", &["-i"]);
-    app.press("zz\r").wait_for("No tasks yet");
+    app.press("zz top\r").wait_for("No tasks yet");
     for (leave, come_back) in [("\x1f", "exit\r"), ("\x1a", "fg\r")] {
         app.press(leave).wait_until_given_back();
         app.press("echo $((6 * 7)) in ${PWD##*/}\r").wait_for("42 in app").press("clear\r").press(come_back);

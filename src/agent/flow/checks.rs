@@ -1,7 +1,7 @@
 //! What the code has to pass before a run, and what a change has to pass after it.
 
 use super::outcome::diagnose;
-use super::{Bench, Code, Run, Setback, Strictness};
+use super::{Bench, Code, Manner, Run, Setback, Strictness};
 use crate::agent::{Flow, Toolbox};
 use crate::error::{Error, Result};
 use crate::git::{Change, Extent};
@@ -36,7 +36,7 @@ impl Run<'_> {
     }
 
     pub(super) async fn only_validate(&mut self) -> Result<(), Setback> {
-        let (shell, start) = (self.project.shell(self.cancel)?, self.project.git.capture(&[])?);
+        let (shell, start) = (self.project.shell(self.cancel), self.project.git.capture(&[])?);
         self.validate(&Bench { shell, start, checkout: None, journal: None }).await?;
         let is_clean = self.outcome.warnings.is_empty();
         if is_clean { "Validated. Nothing was changed." } else { "Done, with the warning above. Nothing was changed." }
@@ -142,7 +142,7 @@ impl Run<'_> {
         }
         let Some(command) = verify else {
             let detected = workspace::detect(&self.project.git, bench.start.files)?.verify;
-            if self.project.config.verify.is_none() {
+            if self.project.config.verify.is_none() && self.assignment.manner == Manner::Alone {
                 let example = detected.unwrap_or_else(|| "<command>".to_owned());
                 self.warn(
                     "VERIFY_COMMAND_MISSING",

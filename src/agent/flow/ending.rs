@@ -1,10 +1,10 @@
 //! What becomes of a run's change: it is kept, applied back, or saved as a snapshot and taken out.
 
-use super::{Bench, Code, Run, Setback};
+use super::{Bench, Code, Manner, Run, Setback};
 use crate::error::{Error, Result};
 use crate::protocol::Stage;
 use crate::text;
-use crate::workspace::{Journal, SnapshotKind, Snapshots, paths_of};
+use crate::workspace::{Journal, Snapshot, SnapshotKind, Snapshots, paths_of};
 
 fn advise(setback: &mut Setback, step: String) {
     setback.error.hint = Some(setback.error.hint.take().into_iter().chain([step]).collect::<Vec<_>>().join("\n"));
@@ -51,7 +51,12 @@ impl Run<'_> {
     fn keep(&mut self, bench: &Bench, journal: &Journal) -> Result<(), Setback> {
         let (git, changes) = (&self.project.git, journal.changes());
 
-        if bench.checkout.is_some() && !self.assignment.is_dry && !changes.is_empty() {
+        let is_proposal = self.assignment.manner == Manner::Proposal;
+        if is_proposal && !changes.is_empty() {
+            let message = Snapshot::proposal_message(&self.title(), &bench.start);
+            self.outcome.attempt =
+                Some(Snapshots(git).save(journal.laid_over(git, &bench.start)?, SnapshotKind::Saved, &message)?.hash);
+        } else if bench.checkout.is_some() && !self.assignment.is_dry && !changes.is_empty() {
             self.stages.enter(Stage::Apply);
             let applied = self.refuse_if_dirty().and_then(|()| journal.carry_to(git));
             let advised = |error: Error| Error {
@@ -62,6 +67,7 @@ impl Run<'_> {
         }
         let files = paths_of(&changes);
         let listed = format!("{}: {}", text::count(files.len(), "file"), text::some_of(&files));
+        let verb = if is_proposal { "It proposes a change to" } else { "Changed" };
         self.outcome.summary = match &self.outcome.verify {
             Some(check) if files.is_empty() => {
                 format!("Nothing more was changed. `{}` passed.", text::headline(&check.command, 80))
@@ -70,11 +76,16 @@ impl Run<'_> {
             _ if self.assignment.is_dry => {
                 format!("A dry run, so nothing was applied or verified. It would change {listed}.")
             }
-            Some(check) => format!("Changed {listed}. `{}` passed.", text::headline(&check.command, 80)),
-            None => format!("Changed {listed}. Nothing verified that."),
+            Some(check) => format!("{verb} {listed}. `{}` passed.", text::headline(&check.command, 80)),
+            None => format!("{verb} {listed}. Nothing verified that."),
         };
         self.outcome.changed_files = files;
         Ok(())
+    }
+
+    /// For a snapshot's message.
+    pub(super) fn title(&self) -> String {
+        self.project.secrets.scrubbed(&text::headline(&self.assignment.instruction, 100))
     }
 
     fn name_the_start(&self, setback: &mut Setback) {
@@ -86,6 +97,10 @@ impl Run<'_> {
     fn take_back(&mut self, bench: &Bench, journal: &Journal, setback: &mut Setback) -> Result<()> {
         let (git, changed, is_cancelled) =
             (&self.project.git, paths_of(&journal.changes()), setback.code == Code::Cancelled);
+        if self.assignment.manner == Manner::Chat {
+            self.outcome.changed_files = changed;
+            return Ok(());
+        }
         // Whoever stops a run may want to look at what it has done.
         if is_cancelled && bench.checkout.is_none() {
             if !changed.is_empty() {
@@ -96,7 +111,7 @@ impl Run<'_> {
             return Ok(());
         }
         self.stages.enter(Stage::Rollback);
-        let task = self.project.secrets.scrubbed(&text::headline(&self.assignment.instruction, 100));
+        let task = self.title();
         let state = if bench.checkout.is_some() { journal.laid_over(git, &bench.start)? } else { journal.now()? };
         let save = || Snapshots(git).save(state.clone(), SnapshotKind::Saved, &format!("Attempt: {task}"));
         self.outcome.attempt = (!changed.is_empty()).then(save).transpose()?.map(|saved| saved.hash);

@@ -13,11 +13,12 @@ use tokio_util::sync::CancellationToken;
 pub use outcome::{Code, Outcome, Setback, Warning};
 
 use super::context::{Brief, Focus};
+use super::smallfry::Smallfry;
 use super::{Budget, Conversation, Emit, Flow, Halt, Project, Role, Session};
 use crate::error::{Context, Error};
 use crate::git::Working;
-use crate::protocol::{Event, Level, Stage, limits};
-use crate::provider::{Failure, FailureKind, Provider};
+use crate::protocol::{Event, Level, Stage};
+use crate::provider::{Failure, FailureKind, Message, Provider};
 use crate::workspace::{Checkout, Journal, Shell};
 
 /// Times that the model writes: once, and then to mend what the checks find.
@@ -54,7 +55,23 @@ pub struct Assignment {
     pub resets_on_failure: bool,
     pub validation: Option<Strictness>,
     pub wants_patch: bool,
-    pub max_turns: u32,
+    pub budget: Budget,
+    pub manner: Manner,
+    /// More for the model, which a transcript leaves out.
+    pub notes: Vec<String>,
+    pub smallfry: Option<Rc<Smallfry>>,
+}
+
+/// Who it is for, which decides what becomes of the change.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub enum Manner {
+    /// A change that fails is taken back.
+    #[default]
+    Alone,
+    /// The user is there to undo it, so it stays.
+    Chat,
+    /// For another model: it is kept as a snapshot, and not applied.
+    Proposal,
 }
 
 /// Ends each stage as the next begins.
@@ -137,6 +154,12 @@ pub async fn run(
     emit: Emit<'_>,
     cancel: &CancellationToken,
 ) -> Outcome {
+    let conversation = model.as_ref().map(|(_, conversation)| conversation.clone());
+    let emit = &|event| {
+        conversation.iter().for_each(|conversation| conversation.note(&event));
+        emit(event);
+    };
+    emit(Event::User { text: assignment.instruction.clone() });
     let stages = Stages { emit, current: Mutex::default() };
     let outcome = Outcome { is_dry: assignment.is_dry, ..Outcome::default() };
     let mut run = Run { project, assignment, stages: &stages, cancel, outcome };
@@ -164,7 +187,7 @@ impl Run<'_> {
     }
 
     async fn with_model(&mut self, provider: Provider, conversation: Conversation) -> Result<(), Setback> {
-        let (project, Assignment { instruction, flow, focus, max_turns, .. }) = (self.project, self.assignment);
+        let (project, Assignment { instruction, flow, focus, budget, manner, .. }) = (self.project, self.assignment);
         // These go on while the files are read.
         let connecting = tokio::spawn(async move { provider.connect_or_fall_back().await });
         let can_wait = !project.knowledge.builds_in_background(&project.git);
@@ -181,24 +204,29 @@ impl Run<'_> {
         let places = places.inspect_err(|error| self.warn("LADDER_UNAVAILABLE", error.with_hint())).ok().flatten();
         let mut toolbox = project.toolbox(bench.shell.clone(), *flow);
         toolbox.journal.clone_from(&bench.journal);
-        let (stages, budget) = (self.stages, Budget { turns: *max_turns, tokens: limits::TOKENS_PER_TASK });
+        (toolbox.smallfry, toolbox.is_in_chat) = (self.assignment.smallfry.clone(), *manner == Manner::Chat);
+        let (stages, past) = (self.stages, conversation.past());
         let follow = |event| stages.follow(event);
-        let was_broken = conversation.was_broken;
-        let has_leftovers = was_broken && bench.checkout.is_none() && project.git.uncommitted_files() > 0;
-        let mut session =
-            Session::new(connected, toolbox, budget, &follow, self.cancel.clone()).continuing(conversation);
+        let (was_broken, is_follow_up) =
+            (past.was_broken, past.messages.iter().any(|it| matches!(it, Message::Assistant { .. })));
+        let has_leftovers =
+            was_broken && *manner == Manner::Alone && bench.checkout.is_none() && project.git.uncommitted_files() > 0;
+        let mut session = Session::new(connected, toolbox, *budget, &follow, self.cancel.clone())
+            .continuing(conversation, past.messages);
         let verify = project.verify_command(*flow, bench.shell.root(), bench.start.files);
         let brief = Brief {
             task: instruction,
             verify: verify.as_deref(),
             focus: focus.clone(),
             places: places.unwrap_or_default(),
-            clone: Some((&project.git, &bench.start)),
-            notes: was_broken.then(|| BROKEN.to_owned()).into_iter().collect(),
+            is_follow_up,
+            clone: Some((&project.git, &bench.start)).filter(|_| !is_follow_up || *flow == Flow::Review),
+            notes: was_broken.then(|| BROKEN.to_owned()).into_iter().chain(self.assignment.notes.clone()).collect(),
         };
         let request = session.request_for(brief)?;
 
         let result = self.converse(&mut session, &bench, request, verify.as_deref(), has_leftovers).await;
+        session.toolbox().tell_of_edits(self.stages.emit);
         let result = self.end(&bench, result);
         if self.outcome.attempt.is_some() || self.assignment.is_dry {
             session.remark("[The changes of that turn were not kept. The files are as they were before it.]");
@@ -252,6 +280,7 @@ impl Run<'_> {
 
     fn judge_no_change(&self, refusal: Option<String>) -> Result<(), Setback> {
         let (cause, message) = match (self.assignment.flow, refusal) {
+            _ if self.assignment.manner == Manner::Chat => return Ok(()),
             (_, Some(refusal)) if self.writes() => {
                 ("TOOL_FAILURE", format!("Nothing was changed: the last tool call failed. {refusal}"))
             }

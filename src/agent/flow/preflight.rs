@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::{Bench, Code, Run, Setback, Strategy};
+use super::{Bench, Code, Manner, Run, Setback, Strategy};
 use crate::error::{Context, Error};
 use crate::git::Working;
 use crate::protocol::{Event, Repo, short_id};
@@ -14,9 +14,9 @@ const RESCUED: &str = "refs/zz/rescued/runs/";
 impl Run<'_> {
     pub(super) async fn preflight(&mut self) -> Result<Bench, Setback> {
         let (project, assignment, git) = (self.project, self.assignment, &self.project.git);
-        let is_needed = self.writes() && project.sandbox.is_some();
+        let is_needed = self.writes() && project.sandbox.is_some() && assignment.manner == Manner::Alone;
         let trying = is_needed.then(|| tokio::spawn(Sandbox::check_one_can_be_had()));
-        let shell = project.shell(self.cancel)?;
+        let shell = project.shell(self.cancel);
         let named = assignment
             .focus
             .file
@@ -32,9 +32,8 @@ impl Run<'_> {
         if !self.writes() {
             return Ok(bench);
         }
-        if !assignment.is_dry {
-            let message =
-                format!("Before: {}", project.secrets.scrubbed(&text::headline(&assignment.instruction, 100)));
+        if !assignment.is_dry && assignment.manner != Manner::Proposal {
+            let message = format!("Before: {}", self.title());
             let hash = Snapshots(git).save(bench.start.clone(), SnapshotKind::Run, &message)?.hash;
             self.outcome.snapshot = Some(hash.clone());
             self.emit(Event::Snapshot { hash });

@@ -3,15 +3,16 @@
 mod commands;
 mod rules;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::path::Path;
+use std::rc::Rc;
 
 use async_trait::async_trait;
 
 pub use rules::Kind;
 use rules::Rule;
 
-use crate::config::{Config, Env, PermissionMode, Place, RuleLists};
+use crate::config::{self, Config, Env, Home, PermissionMode, Place, RuleLists};
 use crate::error::Result;
 use crate::protocol::pattern::{covers_path, literally, matches_path};
 use crate::protocol::{Decision, Grantor};
@@ -26,6 +27,26 @@ pub enum Approval {
     Refused(String),
 }
 
+impl Approval {
+    /// What the key of a yes means. `rule` is stored where it says, for the user or for the clone at `root`.
+    pub fn for_key(key: char, rule: &str, (home, root): (&Home, &Path), warn: impl Fn(String)) -> Option<Self> {
+        let place = match key {
+            'y' => return Some(Self::Once),
+            'a' => return Some(Self::Conversation),
+            's' => Place::Repo,
+            'g' => Place::User,
+            _ => return None,
+        };
+        let stored = config::store_allow_rule(home, &super::settings_folder(root), place, rule);
+        let stored = stored.inspect_err(|error| warn(format!("{} It is allowed for this session.", error.with_hint())));
+        Some(stored.map_or(Self::Conversation, |()| Self::Stored(place)))
+    }
+}
+
+pub fn exact_rule(command: &str) -> String {
+    format!("Bash({})", literally(command.trim()))
+}
+
 /// Someone who is there to be asked.
 #[async_trait(?Send)]
 pub trait Approver {
@@ -34,11 +55,12 @@ pub trait Approver {
 }
 
 pub struct Permissions {
-    allow: Vec<Rule>,
-    deny: Vec<Rule>,
-    pub mode: PermissionMode,
+    allow: RefCell<Vec<Rule>>,
+    deny: RefCell<Vec<Rule>>,
+    pub mode: Cell<PermissionMode>,
     pub approver: Option<Box<dyn Approver>>,
-    approved: RefCell<Vec<String>>,
+    /// The commands that the user has allowed for this conversation.
+    pub approved: Rc<RefCell<Vec<String>>>,
 }
 
 fn denied_by(rule: &Rule) -> Decision {
@@ -48,7 +70,7 @@ fn denied_by(rule: &Rule) -> Decision {
 impl Permissions {
     /// A path in a rule may be absolute, inside the clone at `root`.
     pub fn new(config: &Config, flags: &RuleLists, root: Option<&Path>, env: &Env) -> Result<Self> {
-        let parse = |stored: &[String], given: &[String]| -> Result<_> {
+        let parse = |stored: &[String], given: &[String]| -> Result<Vec<_>> {
             let mut rules =
                 [Rule::parse_all(given, Grantor::Cli)?, Rule::parse_all(stored, Grantor::Allowlist)?].concat();
             for path in
@@ -65,28 +87,40 @@ impl Permissions {
             Ok(rules)
         };
         Ok(Self {
-            allow: parse(&config.permissions.allow, &flags.allow)?,
-            deny: parse(&config.permissions.deny, &flags.deny)?,
-            mode: config.mode.unwrap_or_default(),
+            allow: parse(&config.permissions.allow, &flags.allow)?.into(),
+            deny: parse(&config.permissions.deny, &flags.deny)?.into(),
+            mode: config.mode.unwrap_or_default().into(),
             approver: None,
-            approved: RefCell::default(),
+            approved: Rc::default(),
         })
+    }
+
+    /// Takes the rules and the mode of `newer`, also in the middle of a turn.
+    pub fn adopt(&self, newer: &Self) {
+        self.allow.replace(newer.allow.borrow().clone());
+        self.deny.replace(newer.deny.borrow().clone());
+        self.mode.set(newer.mode.get());
     }
 
     /// The patterns that are denied to `kind`.
     pub fn denied_paths(&self, kind: Kind) -> Vec<String> {
-        let rules = self.deny.iter().filter(|rule| rule.kind == kind);
+        let deny = self.deny.borrow();
+        let rules = deny.iter().filter(|rule| rule.kind == kind);
         rules.map(|rule| rule.specifier.as_deref().unwrap_or("**").to_owned()).collect()
     }
 
     pub fn denies_all(&self, kind: Kind) -> bool {
-        self.deny.iter().any(|rule| rule.kind == kind && rule.specifier.is_none())
+        self.deny.borrow().iter().any(|rule| rule.kind == kind && rule.specifier.is_none())
     }
 
-    fn denial(&self, kind: Kind, path: &str) -> Option<&Rule> {
+    fn denial(&self, kind: Kind, path: &str) -> Option<Decision> {
         // A leading slash may mean the top of the repo, as in .gitignore.
         let covers = |pattern: &str| covers_path(pattern.trim_start_matches('/'), path);
-        self.deny.iter().find(|rule| rule.kind == kind && rule.specifier.as_deref().is_none_or(covers))
+        self.deny
+            .borrow()
+            .iter()
+            .find(|rule| rule.kind == kind && rule.specifier.as_deref().is_none_or(covers))
+            .map(denied_by)
     }
 
     pub fn denies(&self, kind: Kind, path: &str) -> bool {
@@ -95,14 +129,15 @@ impl Permissions {
 
     /// Whether an allow rule picks out `path` by its name, as it takes to lift the default deny.
     pub fn allows_by_name(&self, path: &str) -> bool {
-        let patterns =
-            self.allow.iter().filter(|rule| rule.kind == Kind::Read).filter_map(|rule| rule.specifier.as_deref());
+        let allow = self.allow.borrow();
+        let patterns = allow.iter().filter(|rule| rule.kind == Kind::Read).filter_map(|rule| rule.specifier.as_deref());
         patterns.filter(|it| !it.trim_end_matches('*').ends_with('/') && *it != "**").any(|it| matches_path(it, path))
     }
 
     /// The allow rules on the command line are all that their kind of tool may do. Stored ones only spare a question.
     fn allowance(&self, kind: Kind, matches: impl Fn(&str) -> bool) -> Option<Decision> {
-        let rules: Vec<_> = self.allow.iter().filter(|rule| rule.kind == kind).collect();
+        let allow = self.allow.borrow();
+        let rules: Vec<_> = allow.iter().filter(|rule| rule.kind == kind).collect();
         let given: Vec<_> = rules.iter().copied().filter(|rule| rule.from == Grantor::Cli).collect();
         let in_force = if given.is_empty() { &rules } else { &given };
         match in_force.iter().find(|rule| rule.specifier.as_deref().is_none_or(&matches)) {
@@ -121,8 +156,8 @@ impl Permissions {
 
     /// For a tool of `kind` on the file at `path`, from the top of the repo.
     pub fn on_file(&self, kind: Kind, path: &str) -> Decision {
-        if let Some(rule) = self.denial(kind, path).or_else(|| self.denial(Kind::Read, path)) {
-            return denied_by(rule);
+        if let Some(denial) = self.denial(kind, path).or_else(|| self.denial(Kind::Read, path)) {
+            return denial;
         }
         let allowance = |kind| self.allowance(kind, |pattern| matches_path(pattern.trim_start_matches('/'), path));
         let as_reading = || allowance(Kind::Read).filter(|_| matches!(kind, Kind::Grep | Kind::Ladder));
@@ -145,25 +180,30 @@ impl Permissions {
     pub fn on_search(&self, kind: Kind, folder: &str) -> Decision {
         let denial =
             self.denial(kind, folder).or_else(|| self.denial(Kind::Read, folder).filter(|_| !folder.is_empty()));
-        denial.map_or_else(|| Decision::allowed(Grantor::Auto, "It is inside the repo."), denied_by)
+        denial.unwrap_or_else(|| Decision::allowed(Grantor::Auto, "It is inside the repo."))
     }
 
-    pub async fn on_command(&self, line: &str, script: &Script) -> Decision {
-        let mut rules = self.deny.iter().filter(|rule| rule.kind == Kind::Bash).peekable();
+    fn rule_on(&self, line: &str, script: &Script) -> Option<Decision> {
+        let deny = self.deny.borrow();
+        let mut rules = deny.iter().filter(|rule| rule.kind == Kind::Bash).peekable();
         if let Some(rule) =
             rules.clone().find(|rule| rule.specifier.as_ref().is_none_or(|it| commands::denies(it, line, script)))
         {
-            return denied_by(rule);
+            return Some(denied_by(rule));
         }
         if let Some(rule) = rules.peek().filter(|_| script.is_unclear) {
             let reason =
                 format!("This is denied: it is unclear what it runs, and `{}` may apply. Spell it out.", rule.written);
-            return Decision::denied(rule.from, reason);
+            return Some(Decision::denied(rule.from, reason));
         }
-        if let Some(decision) = self.allowance(Kind::Bash, |pattern| commands::allows(pattern, line)) {
+        self.allowance(Kind::Bash, |pattern| commands::allows(pattern, line))
+    }
+
+    pub async fn on_command(&self, line: &str, script: &Script) -> Decision {
+        if let Some(decision) = self.rule_on(line, script) {
             return decision;
         }
-        let approver = match (self.mode, &self.approver) {
+        let approver = match (self.mode.get(), &self.approver) {
             (PermissionMode::Yolo, _) => return Decision::allowed(Grantor::Auto, "The mode is yolo."),
             (_, None) => return Decision::allowed(Grantor::Auto, "Nobody is there to ask."),
             _ if self.approved.borrow().iter().any(|approved| approved == line) => {
@@ -172,7 +212,7 @@ impl Permissions {
             (_, Some(approver)) => approver,
         };
         let approved = Decision::allowed(Grantor::User, "The user approved it.");
-        let approval = approver.ask(line, &format!("Bash({})", literally(line.trim()))).await;
+        let approval = approver.ask(line, &exact_rule(line)).await;
         if matches!(approval, Approval::Conversation | Approval::Stored(_)) {
             self.approved.borrow_mut().push(line.to_owned());
         }

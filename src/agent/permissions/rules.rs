@@ -13,20 +13,26 @@ pub enum Kind {
     Grep,
     Glob,
     Ladder,
+    /// Starting sub-agents.
+    Agent,
     /// A tool that zz does not have.
     Other,
 }
 
 /// With the names that other agents use, so that their rules carry over.
-const NAMES: [(Kind, &str); 8] = [
+const NAMES: [(Kind, &str); 9] = [
     (Kind::Bash, "bash shell.exec test.run"),
     (Kind::Read, "read fs.read code.read git.cat artifact.read"),
-    (Kind::Edit, "edit write delete multiedit notebookedit proposal.apply fs.write_file fs.edit_file fs.delete_file"),
+    (
+        Kind::Edit,
+        "edit write delete multiedit notebookedit proposal.apply proposal_apply  fs.write_file fs.edit_file fs.delete_file",
+    ),
     (Kind::List, "ls fs.list fs.list_directory fs.list_files"),
     (Kind::Grep, "grep code.search"),
     (Kind::Glob, "glob glob.find"),
     (Kind::Ladder, "ladder ladder_search ladder_read"),
-    (Kind::Other, "webfetch websearch task todowrite agent_dispatch agent_await"),
+    (Kind::Agent, "agent task agent_dispatch"),
+    (Kind::Other, "webfetch websearch todowrite agent_await"),
 ];
 
 #[derive(Debug, Clone)]
@@ -40,7 +46,7 @@ pub struct Rule {
 
 fn malformed(rule: &str, cause: &str) -> Error {
     Error::invalid(format!("The permission rule `{rule}` {cause}."))
-        .hint("Write `Tool` or `Tool(specifier)`, where the tool is Bash, Read, Edit, LS, Grep, Glob or Ladder.")
+        .hint("Write `Tool` or `Tool(specifier)`, where the tool is Bash, Read, Edit, LS, Grep, Glob, Ladder or Agent.")
 }
 
 /// Splits at the commas and gaps outside parentheses.

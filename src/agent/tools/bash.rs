@@ -28,7 +28,7 @@ impl Toolbox {
     }
 
     pub(super) async fn bash(&self, command: &str, decision: &Decision) -> Attempt {
-        let is_wanted = decision.by != Grantor::Auto || self.permissions.mode == PermissionMode::Yolo;
+        let is_wanted = decision.by != Grantor::Auto || self.permissions.mode.get() == PermissionMode::Yolo;
         let runs_git = || Script::of(command).commands.iter().any(|words| words[0].text == "git");
         let limits = self.limits(&self.survey(), is_wanted && runs_git()).map_err(|error| error.message)?;
         let running =

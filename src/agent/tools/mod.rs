@@ -1,6 +1,7 @@
 //! What a model can do. A refusal is a result that the model can act on, never an end to the conversation.
 
 mod bash;
+mod delegate;
 mod edit;
 mod files;
 mod hidden;
@@ -19,9 +20,10 @@ use serde_json::Value;
 pub use spec::Tool;
 
 use super::context::DEFAULT_BUDGET;
+use super::smallfry::Smallfry;
 use super::{Emit, Kind, Knowledge, Permissions, Role};
 use crate::config::Config;
-use crate::protocol::{Decision, Event, Grantor, ToolStatus};
+use crate::protocol::{Decision, Event, Grantor, Level, ToolStatus};
 use crate::provider::{ToolCall, ToolSpec};
 use crate::secrets::Secrets;
 use crate::text;
@@ -66,6 +68,9 @@ pub struct Toolbox {
     pub(super) role: Role,
     /// Where changes have to be undone or carried elsewhere.
     pub(super) journal: Option<Rc<Journal>>,
+    pub(super) smallfry: Option<Rc<Smallfry>>,
+    /// A person reads each reply, and can answer.
+    pub(super) is_in_chat: bool,
     /// The size of the opening prompt.
     pub(super) context_chars: usize,
 }
@@ -80,7 +85,17 @@ impl Toolbox {
         config: &Config,
     ) -> Self {
         let context_chars = config.context_chars.unwrap_or(DEFAULT_BUDGET);
-        let mut toolbox = Self { shell, knowledge, permissions, secrets, role, journal: None, context_chars };
+        let mut toolbox = Self {
+            shell,
+            knowledge,
+            permissions,
+            secrets,
+            role,
+            journal: None,
+            smallfry: None,
+            is_in_chat: false,
+            context_chars,
+        };
         toolbox.fit_to(config.context_window);
         toolbox
     }
@@ -90,21 +105,31 @@ impl Toolbox {
         self.context_chars = window.map_or(self.context_chars, |tokens| self.context_chars.min(tokens as usize));
     }
 
+    fn tools(&self) -> Vec<Tool> {
+        let delegating = [Some(Tool::AgentDispatch), self.role.writes().then_some(Tool::ProposalApply)];
+        self.role
+            .tools()
+            .iter()
+            .copied()
+            .chain(delegating.into_iter().flatten().filter(|_| self.smallfry.is_some()))
+            .collect()
+    }
+
     pub fn specs(&self) -> Vec<ToolSpec> {
         let is_offered = |tool: &&Tool| tool.kind() == Kind::Other || !self.permissions.denies_all(tool.kind());
-        self.role.tools().iter().filter(is_offered).map(|tool| tool.spec()).collect()
+        self.tools().iter().filter(is_offered).map(|tool| tool.spec()).collect()
     }
 
     pub async fn call(&self, call: &ToolCall, emit: Emit<'_>) -> Done {
         let (id, name, input) = (call.id.clone(), text::headline(&call.name, 40), call.input());
-        let subject = ["command", "pattern", "query", "path"].iter().find_map(|key| input.get(*key)?.as_str());
+        let subject = ["command", "pattern", "query", "path", "id"].iter().find_map(|key| input.get(*key)?.as_str());
         let (subject, started) =
             (self.secrets.scrubbed(&text::headline(subject.unwrap_or_default(), 200)), Instant::now());
         emit(Event::Called { id: id.clone(), name: name.clone(), input });
         emit(Event::ToolStarted { name: name.clone(), subject: subject.clone() });
         let decide = |decision| emit(Event::Decided { id: id.clone(), name: name.clone(), decision });
         let mut done =
-            self.attempt(call, decide).await.unwrap_or_else(|reason| Done::refused(ToolStatus::Error, &reason));
+            self.attempt(call, decide, emit).await.unwrap_or_else(|reason| Done::refused(ToolStatus::Error, &reason));
         done.for_model = self.masked(&done.for_model);
         let (status, millis) = (done.status, started.elapsed().as_millis() as u64);
         emit(Event::ToolFinished {
@@ -114,12 +139,21 @@ impl Toolbox {
             result: done.brief.clone(),
         });
         emit(Event::Returned { id, name, status, millis, output: done.for_model.clone() });
+        self.tell_of_edits(emit);
         done
     }
 
-    async fn attempt(&self, call: &ToolCall, decide: impl Fn(Decision)) -> Attempt {
+    pub(super) fn tell_of_edits(&self, emit: Emit<'_>) {
+        match self.journal.as_ref().map(|journal| journal.news()) {
+            Some(Ok(news)) => news.into_iter().for_each(emit),
+            Some(Err(error)) => emit(Event::note(Level::Warning, error.message)),
+            None => {}
+        }
+    }
+
+    async fn attempt(&self, call: &ToolCall, decide: impl Fn(Decision), emit: Emit<'_>) -> Attempt {
         let tool: Option<Tool> = call.name.parse().ok();
-        let is_here = |tool: &Tool| self.role.tools().contains(tool) || (*tool == Tool::Delete && self.role.writes());
+        let is_here = |tool: &Tool| self.tools().contains(tool) || (*tool == Tool::Delete && self.role.writes());
         let Some(tool) = tool.filter(is_here) else {
             let names: Vec<_> = self.specs().iter().map(|spec| spec.name).collect();
             let reason = format!("There is no tool `{}` here. The tools are: {}.", call.name, names.join(", "));
@@ -134,7 +168,9 @@ impl Toolbox {
             Tool::Bash => self.judge_command(&text("command")?).await?,
             Tool::Read | Tool::Edit | Tool::Write | Tool::Delete => self.judge_path(tool.kind(), &text("path")?)?,
             Tool::Grep => self.judge_path(Kind::Grep, &folder()?)?,
-            Tool::Glob | Tool::LadderSearch | Tool::LadderRead => self.permissions.on_search(tool.kind(), ""),
+            Tool::Glob | Tool::LadderSearch | Tool::LadderRead | Tool::AgentDispatch | Tool::ProposalApply => {
+                self.permissions.on_search(tool.kind(), "")
+            }
             Tool::Review => Decision::allowed(Grantor::Auto, "It changes nothing."),
         };
         decide(decision.clone());
@@ -148,6 +184,8 @@ impl Toolbox {
             Tool::Edit => self.edit(&text("path")?, &text("old")?, &text("new")?),
             Tool::Write => self.write(&text("path")?, &text("content")?),
             Tool::Delete => self.delete(&text("path")?),
+            Tool::AgentDispatch => self.dispatch(argument(given, "agents")?, emit).await,
+            Tool::ProposalApply => self.apply_proposal(&text("id")?),
             Tool::Bash => self.bash(&text("command")?, &decision).await,
             Tool::Review => {
                 let judgement =

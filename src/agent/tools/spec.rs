@@ -18,6 +18,8 @@ pub enum Tool {
     Delete,
     Bash,
     Review,
+    AgentDispatch,
+    ProposalApply,
 }
 
 impl Tool {
@@ -28,7 +30,8 @@ impl Tool {
             Self::Grep => Kind::Grep,
             Self::Glob => Kind::Glob,
             Self::LadderSearch | Self::LadderRead => Kind::Ladder,
-            Self::Edit | Self::Write | Self::Delete => Kind::Edit,
+            Self::Edit | Self::Write | Self::Delete | Self::ProposalApply => Kind::Edit,
+            Self::AgentDispatch => Kind::Agent,
             Self::Bash => Kind::Bash,
             Self::Review => Kind::Other,
         }
@@ -68,13 +71,24 @@ impl Tool {
                 "Run a command at the top of the checkout, in a sandbox, with no input and for at most ten minutes.",
                 &[("command", "string", true)],
             ),
+            Self::AgentDispatch => (
+                "Run up to 8 sub-agents side by side, and get their reports. An explorer researches and a reviewer reviews; both only read. A coder works in a copy of the files and returns a proposal. Each knows only its task, so make that complete. Use it for large work that splits well.",
+                &[("agents", "array", true)],
+            ),
+            Self::ProposalApply => {
+                ("Apply a coder's proposal to the files, whole or not at all.", &[("id", "string", true)])
+            }
             Self::Review => (
                 "Give your verdict, and the reason for it.",
                 &[("approve", "boolean", true), ("reason", "string", true)],
             ),
         };
-        let properties: serde_json::Map<_, _> =
+        let mut properties: serde_json::Map<_, _> =
             parameters.iter().map(|(name, kind, _)| ((*name).to_owned(), json!({ "type": kind }))).collect();
+        if let Some(agents) = properties.get_mut("agents") {
+            let fields = json!({ "role": { "type": "string", "enum": ["explorer", "reviewer", "coder"] }, "task": { "type": "string" } });
+            agents["items"] = json!({ "type": "object", "properties": fields, "required": ["role", "task"] });
+        }
         let required: Vec<_> =
             parameters.iter().filter(|(.., is_required)| *is_required).map(|(name, ..)| name).collect();
         ToolSpec {

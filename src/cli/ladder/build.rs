@@ -113,7 +113,7 @@ impl Summaries {
     ) -> Result<Onboarding<'a>> {
         let at = context.surroundings()?;
         Ok(Onboarding {
-            denied: at.settings_of(repo)?.1.denied_paths(Kind::Read),
+            denied: at.settings_of(repo)?.permissions.denied_paths(Kind::Read),
             at,
             repo: repo.slug.clone(),
             model,

@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use crate::agent::flow::{Assignment, Strategy, Strictness};
-use crate::agent::{Flow, MAX_TURNS};
+use crate::agent::{Budget, Flow, MAX_TURNS};
 use crate::bridge::headless::{Format, Payloads, Profile};
-use crate::cli::clone::{CloneArgs, ConfigArgs, FocusArgs};
+use crate::cli::clone::{CloneArgs, ConfigArgs, FocusArgs, SessionArgs};
 use crate::cli::context::Context;
 use crate::cli::models::ModelArgs;
 use crate::cli::settings::one_of;
@@ -33,12 +33,8 @@ pub struct RunArgs {
     /// autopilot, patch or debug, which write. review, research or answer, which cannot
     #[arg(long, default_value = "autopilot", value_name = "FLOW", value_parser = one_of::<Flow>(FLOWS))]
     act_mode: Flow,
-    /// Carry on the latest session in this clone
-    #[arg(long = "continue", conflicts_with = "resume")]
-    pub(super) continues: bool,
-    /// Carry on the session whose id starts so
-    #[arg(long, value_name = "ID")]
-    pub(super) resume: Option<String>,
+    #[command(flatten)]
+    pub(super) session: SessionArgs,
     #[command(flatten)]
     pub(super) clone: CloneArgs,
     #[command(flatten)]
@@ -157,15 +153,12 @@ impl RunArgs {
         self.instruction().into_iter().try_for_each(|task| limits::check_text("instruction", task)).map(|()| format)
     }
 
-    pub(super) fn apply_to(&self, config: &mut Config, env: &Env) {
-        let log_mode = env.first_of(&["SALMONLOOP_UI_LOG_MODE", "SALMONLOOP_UI_MODE"]).and_then(|it| it.parse().ok());
-        let timeout = env.get("SALMONLOOP_VERIFY_TIMEOUT_MS").and_then(|millis| millis.parse::<f64>().ok());
-        config.verify = self.no_verify.then(String::new).or(self.verify.clone()).or(config.verify.take());
-        config.verify_timeout = timeout.map(|millis| millis / 1000.0).or(config.verify_timeout);
-        config.mode = self.mode.or(config.mode);
-        config.log_mode = self.log_mode.or(log_mode).or(config.log_mode);
-        config.audit_scope = self.audit_scope.or(config.audit_scope);
-        self.focus.apply_to(config);
+    pub(super) fn flags(&self, env: &Env) -> Config {
+        let mut flags = self.focus.flags().overlaid(Config::of_variables(env));
+        flags.verify = self.no_verify.then(String::new).or(self.verify.clone());
+        (flags.mode, flags.audit_scope, flags.log_mode) =
+            (self.mode, self.audit_scope, self.log_mode.or(flags.log_mode));
+        flags
     }
 
     pub(super) fn assignment(&self, context: &Context, git: &Git) -> Result<Assignment> {
@@ -181,7 +174,8 @@ impl RunArgs {
             resets_on_failure: self.force_reset,
             validation: self.validate.then_some(self.preflight_policy),
             wants_patch: is_printed || self.export_patch.is_some(),
-            max_turns: self.max_turns,
+            budget: Budget { turns: self.max_turns, ..Budget::default() },
+            ..Assignment::default()
         })
     }
 }

@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use crate::agent::{Approval, Approver};
 use crate::cli::context::Context;
 use crate::cli::output::remark;
-use crate::config::{self, Home, Layer, Place};
+use crate::config::{Home, Layer};
 use crate::error::Result;
 
 fn answer_to(question: &str) -> String {
@@ -52,21 +52,12 @@ impl Approver for AtTerminal {
         let question = "[y] once  [a] this session  [s] this repo  [g] always  [n] no, or type why not:";
         let answer = self.cancel.run_until_cancelled(tokio::task::spawn_blocking(|| answer_to(question))).await;
         let answer = answer.and_then(Result::ok).unwrap_or_default();
-        let store = |place| match config::store_allow_rule(&self.home, &self.root, place, rule) {
-            Ok(()) => Approval::Stored(place),
-            Err(error) => {
-                remark(&format!("warning: {} It is allowed for this session.", error.with_hint()));
-                Approval::Conversation
-            }
-        };
-        let approval = match answer.to_lowercase().as_str() {
-            "y" | "yes" => Approval::Once,
-            "a" => Approval::Conversation,
-            "s" => store(Place::Repo),
-            "g" => store(Place::User),
-            "n" | "no" => Approval::Refused(String::new()),
-            _ => Approval::Refused(answer),
-        };
+        let typed = answer.to_lowercase();
+        let key = if typed == "yes" { Some('y') } else { typed.parse().ok() };
+        let warn = |warning| remark(&format!("warning: {warning}"));
+        let approval = key.and_then(|key| Approval::for_key(key, rule, (&self.home, &self.root), warn));
+        let approval =
+            approval.unwrap_or(Approval::Refused(if ["n", "no"].contains(&&*typed) { String::new() } else { answer }));
         if was_shown {
             self.bar.set_draw_target(ProgressDrawTarget::stderr());
         }

@@ -18,8 +18,8 @@ use view::View;
 use super::clone;
 use super::context::{Context, stop_on_signal};
 use super::output::remark;
+use crate::agent::Conversation;
 use crate::agent::flow::{self, Code, Outcome, Setback, Warning};
-use crate::agent::{Conversation, Which};
 use crate::bridge::Audit;
 use crate::bridge::headless::{Format, Header, Protocol, Report};
 use crate::config::{self, PermissionMode};
@@ -85,15 +85,15 @@ pub async fn run(context: &Context, args: RunArgs) -> Result<()> {
         && std::io::stderr().is_terminal();
     let found = args.clone.open(context);
     let root = found.as_ref().ok().and_then(|git| git.work_tree()).map(Path::to_owned);
-    let layers = args.config.layers(context, root.as_deref())?;
+    let sources = args.config.sources(context, root.as_deref(), args.flags(&context.env))?;
+    let layers = sources.layers(root.as_deref())?;
     if is_attended && !args.print_config {
         asking::offer_to_accept(context, &layers)?;
     }
-    let (mut setup, warnings) =
-        args.config.setup(context, root.as_deref(), layers, |it| args.apply_to(it, &context.env))?;
+    let mut setup = sources.setup(root.as_deref(), layers)?;
     let provider = Provider::choose(&args.model.choice(), &context.env, &setup.config);
     if args.print_config {
-        warnings.iter().for_each(|warning| remark(&format!("warning: {warning}")));
+        setup.warnings.iter().for_each(|warning| remark(&format!("warning: {warning}")));
         return resolved::print(context, found.ok(), setup, &provider).await;
     }
     let (git, root) = match (found, root) {
@@ -110,9 +110,11 @@ pub async fn run(context: &Context, args: RunArgs) -> Result<()> {
         }
     };
     let assignment = args.assignment(context, &git)?;
-    let which = args.resume.as_deref().map_or(if args.continues { Which::Latest } else { Which::New }, Which::Named);
-    let open =
-        |provider| Ok::<_, Error>((provider, Conversation::open(&context.home, &root, &which, setup.secrets.clone())?));
+    let open = |provider| {
+        let folder = Conversation::folder(&context.home, &root)?;
+        let id = Conversation::find(&folder, &args.session.which())?;
+        Ok::<_, Error>((provider, Conversation::open(&folder, id, setup.secrets.clone())?))
+    };
     let model = args.instruction().map(|_| provider.and_then(open)).transpose()?;
 
     let (cancel, view) = (stop_on_signal()?, View::new(&args, setup.config.log_mode.unwrap_or_default(), format));
@@ -124,7 +126,7 @@ pub async fn run(context: &Context, args: RunArgs) -> Result<()> {
     let audit =
         Audit::begin(&context.home, &root, project.config.audit_scope.unwrap_or_default(), project.secrets.clone());
     let mut warnings: Vec<_> =
-        warnings.into_iter().map(|message| Warning { code: "CONFIG_IGNORED", message }).collect();
+        project.warnings.iter().cloned().map(|message| Warning { code: "CONFIG_IGNORED", message }).collect();
     warnings
         .extend(audit.as_ref().err().map(|error| Warning { code: "AUDIT_UNAVAILABLE", message: error.with_hint() }));
     let report = Report::new(Header {
@@ -132,8 +134,8 @@ pub async fn run(context: &Context, args: RunArgs) -> Result<()> {
         repo_path: root.display().to_string(),
         instruction: args.instruction().map(str::to_owned),
         model: model.as_ref().map(|(provider, _)| provider.label()).unwrap_or_default(),
-        tools: project.toolbox(project.shell(&cancel)?, assignment.flow).specs().iter().map(|spec| spec.name).collect(),
-        is_yolo: project.permissions.mode == PermissionMode::Yolo,
+        tools: project.toolbox(project.shell(&cancel), assignment.flow).specs().iter().map(|spec| spec.name).collect(),
+        is_yolo: project.permissions.mode.get() == PermissionMode::Yolo,
         audit_path: audit.as_ref().ok().map(|audit| audit.path.display().to_string()),
         payloads: args.payloads(),
     });

@@ -5,7 +5,9 @@ use std::time::Duration;
 use super::asks::check_is_live;
 use super::{Op, Server};
 use crate::error::{Error, ErrorKind, Result};
-use crate::forge::ops::{AskClaim, AskClaimNext, AskQueryClaimable, AskRelease, AskRenew, Next, Release, Serve};
+use crate::forge::ops::{
+    AskClaim, AskClaimNext, AskQueryClaimable, AskRelease, AskRenew, AskResume, Next, Release, Serve,
+};
 use crate::protocol::{
     Ask, AskStatus, Claim, Class, Event, Level, Repo, ReviewPolicy, Role, Slug, Ticket, Timestamp, age, limits,
 };
@@ -54,10 +56,20 @@ impl Serve<AskClaim> for Server {
     }
 }
 
+impl Serve<AskResume> for Server {
+    fn serve(&self, request: AskResume) -> Result<Claim> {
+        self.write(|op| {
+            let (repo, mut ask) = op.held(&Ticket::by_hand(request.repo.clone(), request.id.clone()))?;
+            ask.status = AskStatus::Open;
+            op.claim(repo, ask, None)
+        })
+    }
+}
+
 impl Serve<AskClaimNext> for Server {
     fn serve(&self, request: AskClaimNext) -> Result<Next> {
         self.tend()?;
-        let first = |op: &Op<'_>| Ok(op.claimable(&request.repos, &request.classes, 1)?.pop());
+        let first = |op: &Op<'_>| op.claimable(&request.repos, &request.classes, 1).map(|mut found| found.pop());
         // Idle workers look without taking the write lock.
         if let (None, idle) = self.read(|op| Ok((first(op)?, op.idle(&request)?)))? {
             return Ok(idle);
@@ -85,7 +97,11 @@ impl Serve<AskRelease> for Server {
             let (repo, mut ask) =
                 if request.ticket.fence.is_some() { op.held(&request.ticket)? } else { op.claimed(&request.ticket)? };
             match request.why {
-                Release::Freely => op.let_go(&mut ask)?,
+                Release::Pause if ask.lease_until.is_none() => {
+                    ask.status = AskStatus::Paused;
+                    op.tx.update_ask(&ask)?;
+                }
+                Release::Freely | Release::Pause => op.let_go(&mut ask)?,
                 Release::Failed(reason) if ask.attempts < limits::ATTEMPTS => {
                     end_claim(&mut ask, AskStatus::Open);
                     ask.reason = Some(reason);

@@ -89,6 +89,7 @@ operations! {
     AskRetry -> Ask,
     AskQueryClaimable -> Vec<Ask>,
     AskClaim -> Claim,
+    AskResume -> Claim,
     AskClaimNext -> Next,
     AskRenew -> (),
     AskRelease -> Ask,
@@ -252,6 +253,13 @@ pub struct AskClaim {
     pub lease_ms: Option<u64>,
 }
 
+/// Takes up again an Ask that the caller holds by hand. Whoever had its last fence loses the claim.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct AskResume {
+    pub repo: Slug,
+    pub id: AskId,
+}
+
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct AskClaimNext {
     pub repos: Vec<Slug>,
@@ -289,6 +297,8 @@ pub enum Release {
     /// Through no fault of the Ask's, so it costs no attempt.
     #[default]
     Freely,
+    /// A claim by hand stays with its holder.
+    Pause,
     Failed(String),
     /// Another try would go the same way.
     Stuck(String),

@@ -8,9 +8,10 @@ mod loads;
 mod rungs;
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use serde_json::{Map, json};
-use tokio::sync::mpsc::UnboundedSender;
+use tokio::sync::mpsc::{self, UnboundedSender};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -18,6 +19,8 @@ use tokio_util::sync::CancellationToken;
 pub use follow::Watched;
 
 use super::messages::{Effect, Load, Msg, Slot};
+use super::theme::Theme;
+use crate::assist::{self, Launch, Order};
 use crate::config::Config;
 use crate::error::Result;
 use crate::forge::ops::{Operation, RepoAdd, Written};
@@ -52,6 +55,9 @@ pub struct Backend {
     desk: UnboundedSender<Errand>,
     workers: Workers,
     landing: Vec<Repo>,
+    /// Until the chat has its first order.
+    pub launch: Option<Launch>,
+    chat: Option<UnboundedSender<Order>>,
 }
 
 impl Backend {
@@ -68,8 +74,19 @@ impl Backend {
         let desk = desk::open(link.clone(), &mut tasks);
         let (repos, jobs) = (options.repos.clone(), options.jobs);
         let workers = Workers::new(options);
-        let mut backend =
-            Self { link, config, cancel, tasks, watched, loads: HashMap::new(), desk, workers, landing: Vec::new() };
+        let mut backend = Self {
+            link,
+            config,
+            cancel,
+            tasks,
+            watched,
+            loads: HashMap::new(),
+            desk,
+            workers,
+            landing: Vec::new(),
+            launch: None,
+            chat: None,
+        };
         if !repos.is_empty() {
             backend.run(Effect::Work { repos, jobs });
         }
@@ -124,16 +141,31 @@ impl Backend {
             }
             Effect::UseModel { provider, model } => {
                 let used = self.use_model(provider, &model);
-                self.link
-                    .send(Msg::Done(used.map(|()| format!("Workers that start from now on use {provider}/{model}"))));
+                self.link.send(Msg::Done(used.map(|()| format!("From now on, the model is {provider}/{model}"))));
             }
-            Effect::SaveTheme(name) => {
-                let saved = Config::save(&self.link.at.home, Map::from_iter([("theme".to_owned(), json!(name))]));
+            Effect::Chat(order) => self.order(order),
+            Effect::UseTheme(name) => {
+                let home = &self.link.at.home;
+                let shown = Theme::load(&name, home).map(|theme| self.link.send(Msg::Theme(theme.into())));
+                let saved =
+                    shown.and_then(|()| Config::save(home, Map::from_iter([("theme".to_owned(), json!(name))])));
                 self.link.send(Msg::Done(saved.map(|()| format!("The theme is {name}"))));
             }
             // These need the terminal, which the loop has.
-            Effect::Copy(_) | Effect::Shell(_) | Effect::Bell | Effect::Suspend | Effect::Quit => {}
+            Effect::Copy(_) | Effect::Shell(_) | Effect::Edit(_) | Effect::Bell | Effect::Suspend | Effect::Quit => {}
         }
+    }
+
+    fn order(&mut self, order: Order) {
+        if let Some(launch) = self.launch.take() {
+            let ((chat, orders), link) = (mpsc::unbounded_channel(), self.link.clone());
+            self.chat = Some(chat);
+            self.tasks.spawn_blocking(move || {
+                let (at, tell) = (link.at.clone(), Arc::new(move |news| link.send(Msg::Chat(news))));
+                tokio::runtime::Handle::current().block_on(assist::serve(at, launch, orders, tell));
+            });
+        }
+        self.chat.iter().zip([order]).for_each(|(chat, order)| drop(chat.send(order)));
     }
 
     fn link_clone(&mut self, add: RepoAdd) {
@@ -155,9 +187,9 @@ impl Backend {
 
     /// Waits for requests under way, and for the workers to save their work and release their claims.
     pub async fn stop(self) -> Vec<Repo> {
-        let Self { cancel, mut tasks, desk, landing, .. } = self;
+        let Self { cancel, mut tasks, desk, landing, chat, .. } = self;
         cancel.cancel();
-        drop(desk);
+        drop((desk, chat));
         while tasks.join_next().await.is_some() {}
         landing
     }

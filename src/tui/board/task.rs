@@ -118,6 +118,7 @@ impl Task {
         match self.state() {
             State::Stuck => "stuck",
             State::Waiting => "waiting",
+            _ if step.status == AskStatus::Paused => "paused",
             State::Review if step.holder.is_some() => "in review",
             State::Review => "review",
             State::Busy if step.lease_until.is_none() => "by hand",

@@ -89,6 +89,13 @@ struct Code {
 }
 
 impl File {
+    /// Its title and its hunks, as rows of the screen.
+    pub fn into_rows(self, width: usize) -> Vec<Line<'static>> {
+        let document = Document { prose: Vec::new(), files: vec![self] };
+        let rows = rows::of(&document, 0, false, true).into_iter();
+        rows.flat_map(|(file, row)| document.files[file].render(row, width)).collect()
+    }
+
     fn side_of(&self, code: &Code) -> &Side {
         if code.kind == Kind::Removed { &self.old } else { &self.new }
     }

@@ -1,29 +1,33 @@
 //! A module per tab, each with its own state, actions and view.
 
 mod activity;
+mod assist;
 mod explore;
 mod ladder;
 mod lanes;
 mod protocol;
 mod review;
 mod transcript;
+mod unclaimed;
 
 use ratatui::Frame;
 use ratatui::layout::Rect;
 
 pub use activity::Activity;
+pub use assist::Assist;
 pub use explore::{Explore, Place, PlaceKind};
 pub use ladder::{Ladder, rung_row};
 pub use lanes::Lanes;
 pub use protocol::Protocol;
 pub use review::Review;
 pub use transcript::Transcribed;
+pub use unclaimed::Unclaimed;
 
-use super::dialogs::Dialog;
+use super::dialogs::{Choice, Dialog};
 use super::keys::Action;
 use super::messages::{Effect, Load, Loaded};
 use super::model::Shared;
-use crate::protocol::Slug;
+use crate::protocol::{AskId, Slug};
 
 /// What an action leads to, beyond the tab's own state.
 pub enum Outcome {
@@ -34,6 +38,10 @@ pub enum Outcome {
     Refuse(String),
     /// The review tab, on the task at this position.
     Review(usize),
+    /// The assist tab, at work on this Ask.
+    Claim(Slug, AskId),
+    Act(Action),
+    Choose(Choice),
 }
 
 impl From<Effect> for Outcome {

@@ -41,7 +41,7 @@ pub fn doing(event: &Event) -> Option<String> {
     }
 }
 
-fn marked(mark: &'static str, role: Role, text: Vec<Line<'static>>) -> Vec<Line<'static>> {
+pub fn marked(mark: &'static str, role: Role, text: Vec<Line<'static>>) -> Vec<Line<'static>> {
     let marks = [mark].into_iter().chain(std::iter::repeat("  "));
     text.into_iter()
         .zip(marks)
@@ -52,6 +52,7 @@ fn marked(mark: &'static str, role: Role, text: Vec<Line<'static>>) -> Vec<Line<
 pub fn event_lines(event: &Event) -> Vec<Line<'static>> {
     match event {
         Event::Said { text } => marked("» ", Role::Accent, lines(&text::abridge(text.trim(), 4000), Role::Text)),
+        Event::User { text } => marked("› ", Role::Key, lines(&text::abridge(text.trim(), 4000), Role::Heading)),
         Event::Output { text } => marked("  ", Role::Muted, lines(text, Role::Muted)),
         Event::ToolFinished { name, subject, ok, result } => {
             let name = if matches!(&**name, "bash" | "exec") {

@@ -1,6 +1,7 @@
 //! Screens and key handling, with no terminal and no runtime.
 
 mod behaviour;
+mod chat;
 mod fixture;
 mod settings;
 
@@ -18,13 +19,25 @@ use fixture::{App, noun};
 
 const HOSTILE: &str = "Title \x1b[31m\x1b[2J\x1b]0;x\x07\0\r\t\u{202e}한글テスト🙂 e\u{301}👩‍🔬";
 
+/// The table that ends a page of the manual has to have these `rows`.
+fn check_table(page: &str, rows: &str) {
+    let path = format!("{}/docs/{page}", env!("CARGO_MANIFEST_DIR"));
+    let page = std::fs::read_to_string(&path).unwrap();
+    let current = format!("{} --- |\n{rows}", page.rsplit_once(" --- |\n").unwrap().0);
+    if std::env::var_os("ZZ_UPDATE_DOCS").is_some() {
+        return std::fs::write(path, current).unwrap();
+    }
+    assert!(page == current, "run `ZZ_UPDATE_DOCS=1 cargo test reference`");
+}
+
 #[test]
 fn each_tab_on_a_small_and_a_large_terminal() {
     let mut app = App::new("Greet the user by name when they have signed in, and in general terms when they have not");
     for (number, tab) in (1..).zip(Tab::VARIANTS) {
-        app.press(&number.to_string());
+        app.press(&format!("alt+{number}"));
         match tab {
             Tab::Lanes => app.press("j"),
+            Tab::Assist => app.converse(),
             Tab::Ladder => app.press("j space j space j"),
             _ => app.press(""),
         };
@@ -52,7 +65,8 @@ fn random_news(app: &App, random: &mut fastrand::Rng) -> Msg {
     use AskStatus::*;
     let at = app.model.shared.now;
     let (job, lane) = (random.usize(1..4), HOSTILE.to_owned());
-    match random.u8(..8) {
+    match random.u8(..10) {
+        8 | 9 => Msg::Chat(chat::random_news(random)),
         0 => Msg::Worker(Update::JobStarted { job, lane: "greet".into(), at }),
         1 => Msg::Worker(Update::JobEnded { job }),
         2 => Msg::Worker(Update::Event {
@@ -84,7 +98,8 @@ fn no_keys_sizes_or_news_break_the_screen_or_let_control_characters_through() {
     let mut random = fastrand::Rng::with_seed(3);
     let mut app = App::new(HOSTILE);
     let bound = app.model.shared.keymap.0.iter().flat_map(|binding| binding.keys.clone());
-    let others = "1 2 3 4 5 6 6 esc esc esc enter 한 backspace".split(' ').filter_map(super::keys::Key::parse);
+    let others =
+        "1 2 3 4 5 6 6 alt+7 8 / @ space esc esc esc enter 한 backspace".split(' ').filter_map(super::keys::Key::parse);
     let keys: Vec<_> = bound.chain(others).collect();
     let sizes = [(0, 0), (1, 1), (20, 5), (7, 30), (111, 4), (60, 16), (80, 24), (145, 34)];
     let mut size = sizes[0];

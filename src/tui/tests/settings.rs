@@ -65,7 +65,7 @@ fn the_picker_previews_a_theme_until_it_is_left() {
     assert_ne!(background(&mut app, "T down"), Color::Reset);
     assert_eq!(background(&mut app, "esc"), Color::Reset);
     assert!(
-        matches!(&app.press("T").type_in("pap").effects_of("enter")[..], [Effect::SaveTheme(name)] if name == "paper")
+        matches!(&app.press("T").type_in("pap").effects_of("enter")[..], [Effect::UseTheme(name)] if name == "paper")
     );
     assert_ne!(background(&mut app, ""), Color::Reset);
 }
@@ -122,18 +122,11 @@ fn no_default_key_hides_another() {
 
 #[test]
 fn the_key_reference_is_the_keymap() {
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/keys.md");
-    let page = fs::read_to_string(path).unwrap();
     let rows = Keymap::default().0.into_iter().map(|binding| {
         let tabs: Vec<_> = binding.tabs.iter().map(Tab::to_string).collect();
         let keys: Vec<_> = binding.keys.iter().map(|key| format!("`{key}`")).collect();
         let tabs = if tabs.is_empty() { "all".to_owned() } else { tabs.join(", ") };
         format!("| {} | {} | {tabs} | `{}` |\n", keys.join(" "), binding.help, binding.name)
     });
-    let rule = "| --- | --- | --- | --- |\n";
-    let current = format!("{}{rule}{}", page.split_once(rule).unwrap().0, rows.collect::<String>());
-    if std::env::var_os("ZZ_UPDATE_DOCS").is_some() {
-        return fs::write(path, current).unwrap();
-    }
-    assert!(page == current, "run `ZZ_UPDATE_DOCS=1 cargo test reference`");
+    super::check_table("keys.md", &rows.collect::<String>());
 }

@@ -2,8 +2,9 @@ use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use ratatui::Frame;
 use ratatui::layout::Rect;
 use ratatui::style::Style;
-use ratatui_textarea::{TextArea, WrapMode};
+use ratatui_textarea::{CursorMove, DataCursor, TextArea, WrapMode};
 
+use super::wrap;
 use crate::protocol::limits;
 use crate::text;
 use crate::tui::theme::Role;
@@ -72,9 +73,44 @@ impl Editor {
             }
             (KeyCode::Char('u'), KeyModifiers::CONTROL) => drop(self.area.delete_line_by_head()),
             (KeyCode::Char('z'), KeyModifiers::ALT) => drop(self.area.undo()),
+            (KeyCode::Char('y'), KeyModifiers::ALT) => drop(self.area.paste()),
             (KeyCode::Char(typed), _) if text::is_active(typed) => {}
             _ => drop(self.area.input(key)),
         }
+    }
+
+    /// Its line up to the caret, and whether that is the first line.
+    pub fn before_caret(&self) -> (String, bool) {
+        let DataCursor(row, column) = self.area.cursor();
+        (self.area.lines().get(row).map(|line| line.chars().take(column).collect()).unwrap_or_default(), row == 0)
+    }
+
+    /// Deletes so many characters before the caret, on its line.
+    pub fn erase(&mut self, count: usize) {
+        (0..count).for_each(|_| self.area.move_cursor(CursorMove::Back));
+        self.area.delete_str(count);
+    }
+
+    /// Moves the caret a row. False if there is none.
+    pub fn step(&mut self, is_up: bool) -> bool {
+        let before = self.area.cursor();
+        self.area.move_cursor(if is_up { CursorMove::Up } else { CursorMove::Down });
+        self.area.cursor() != before
+    }
+
+    pub fn clear(&mut self) {
+        self.area.clear();
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.area.is_empty()
+    }
+
+    /// The rows that it takes at `width`, up to `most`.
+    pub fn height(&self, width: u16, most: u16) -> u16 {
+        // The caret needs a column too.
+        let rows = |line: &String| wrap(&format!("{}x", text::abridge(line, 4000)).into(), width.into(), 0).len();
+        self.area.lines().iter().take(most.into()).map(rows).sum::<usize>().min(most.into()) as u16
     }
 
     pub fn draw(&self, frame: &mut Frame<'_>, area: Rect, has_focus: bool) {

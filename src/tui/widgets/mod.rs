@@ -2,6 +2,7 @@
 
 mod editor;
 mod list;
+pub mod markdown;
 mod pane;
 mod text;
 

@@ -65,6 +65,11 @@ impl Checkout {
         self.write_record(UNSAVED, &Unsaved { rescue_ref, base: base.clone() })
     }
 
+    /// After a check that was broken off, puts the author's files back.
+    pub fn end_check(&self) -> Result<()> {
+        tree_under_check(&self.slot.folder)?.map_or(Ok(()), |tree| self.restore(tree))
+    }
+
     pub fn mark_saved(&self) {
         self.remove_record(UNSAVED);
     }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use portable_pty::{Child, CommandBuilder, MasterPty, PtySize, native_pty_system};
 use rustix::process::{Pid, Signal, kill_process};
 
-use super::{World, assert_has, comes_true, wait_until};
+use super::{World, assert_has, assert_lacks, comes_true, wait_until};
 
 pub struct Terminal {
     child: Box<dyn Child + Send + Sync>,
@@ -67,6 +67,14 @@ impl Terminal {
     pub fn wait_for(&mut self, part: &str) -> &mut Self {
         if !comes_true(|| self.screen().contents().contains(part)) {
             assert_has(&self.screen().contents(), part);
+        }
+        self
+    }
+
+    #[track_caller]
+    pub fn wait_until_gone(&mut self, part: &str) -> &mut Self {
+        if !comes_true(|| !self.screen().contents().contains(part)) {
+            assert_lacks(&self.screen().contents(), part);
         }
         self
     }

@@ -76,6 +76,7 @@ impl TabView for Lanes {
             Action::Open => self.open(self.table.task().unwrap_or(0), shared),
             Action::Select(row) if self.table.is_selected(row) => return self.act(Action::Open, shared),
             Action::Back => self.is_open = false,
+            Action::Claim => return Outcome::Claim(step.repo.clone(), step.id.clone()),
             Action::ShowReview if task.state() == State::Review => {
                 return Outcome::Review(self.table.task().unwrap_or(0));
             }

@@ -1,0 +1,191 @@
+//! A message and all that the model does about it, `!command` and `/compact`.
+
+use std::path::Path;
+use std::rc::Rc;
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use super::chat::Chat;
+use super::questions::InChat;
+use super::seat::Seat;
+use super::{Ending, News};
+use crate::agent::context::Focus;
+use crate::agent::flow::{self, Assignment, Code, Manner, Outcome, Setback};
+use crate::agent::smallfry::Smallfry;
+use crate::agent::{Budget, Project, Session};
+use crate::config;
+use crate::error::{Error, Result};
+use crate::protocol::{Event, Level, ToolStatus, limits, short_id};
+use crate::provider::{Message, Provider};
+use crate::text;
+use crate::work::Pair;
+use crate::workspace::{Access, Run};
+
+const COMMAND_TIMEOUT: Duration = Duration::from_secs(3600);
+const MAX_MENTIONS: usize = 20;
+/// Of a message that is too long to send whole.
+const EXCERPT_BYTES: usize = 20_000;
+
+/// Where such a message is kept, in zz's folder of the clone.
+pub const LONG_MESSAGES: &str = "message-*.txt";
+
+/// The files that `message` names with `@`.
+fn mentioned(message: &str, root: &Path) -> Vec<String> {
+    let named = |after: &str| {
+        let quoted = after.strip_prefix('"').and_then(|rest| rest.split('"').next());
+        let word = quoted.or(after.split(char::is_whitespace).next())?;
+        let forms = [word, word.trim_end_matches(['.', ',', ':', ';', '?', '!', ')']), word.split('#').next()?];
+        forms.into_iter().find(|path| root.join(path).is_file()).map(str::to_owned)
+    };
+    let starts = message.match_indices('@').filter(|(at, _)| !message[..*at].ends_with(char::is_alphanumeric));
+    let mut paths: Vec<_> = starts.take(MAX_MENTIONS).filter_map(|(at, _)| named(&message[at + 1..])).collect();
+    paths.dedup();
+    paths
+}
+
+impl Chat {
+    pub async fn project(&self, seat: &Seat) -> Result<Rc<Project>> {
+        let (mut setup, client) = (self.setup()?, &self.at.client);
+        let (asker, home, root) = (self.asker.clone(), self.at.home.clone(), seat.clone_root().map(Path::to_owned));
+        setup.permissions.approver = Some(Box::new(InChat { asker, home, root, cancel: self.cancel() }));
+        setup.permissions.approved = seat.approved.clone();
+        Ok(Rc::new(match &seat.pair {
+            Some(pair) => Project::of_checkout(pair.checkout(), client, setup)?,
+            None => Project::open(seat.git.clone(), client, client.repo_at(seat.git.top()?).await?, setup)?,
+        }))
+    }
+
+    /// The project and the model for something that has its turn.
+    pub async fn equip(&self, seat: &Seat) -> Result<(Rc<Project>, Provider)> {
+        self.refresh()?;
+        let (provider, project) = (self.provider(&self.setup()?)?, self.project(seat).await?);
+        self.permissions.replace(Rc::downgrade(&project.permissions));
+        Ok((project, provider))
+    }
+
+    pub fn smallfry(&self, seat: &Seat, project: Rc<Project>, provider: Provider) -> Smallfry {
+        let (roster, folder, cancel) = (self.roster.clone(), seat.folder.clone(), self.cancel());
+        Smallfry { project, provider, roster, folder, cancel, started: 0.into() }
+    }
+
+    pub async fn converse(&self, message: &str) -> Result<Ending> {
+        let seat = self.seat()?;
+        let mut notes = Vec::new();
+        if let Some(pair) = &seat.pair {
+            pair.check_is_held().await?;
+            let (task, about) = pair.opening.clone();
+            let task = (task != message).then(|| format!("The Ask: {task}"));
+            notes.extend(task.into_iter().chain(about).filter(|_| !seat.is_briefed.get()));
+        }
+        let (project, provider) = self.equip(&seat).await?;
+        let assignment = Assignment {
+            flow: seat.flow.get(),
+            instruction: self.within_limit(message, &project, &mut notes)?,
+            focus: Focus { mentioned: mentioned(message, project.root()), ..Focus::default() },
+            budget: Budget { turns: self.launch.borrow().max_turns, ..Budget::default() },
+            manner: Manner::Chat,
+            notes,
+            smallfry: seat.pair.is_none().then(|| self.smallfry(&seat, project.clone(), provider.clone()).into()),
+            ..Assignment::default()
+        };
+        let (unfinished, record, tell) =
+            (Mutex::new(String::new()), seat.pair.as_ref().map(Pair::recorder), &self.teller);
+        let emit = |event: Event| {
+            let mut unfinished = unfinished.lock().unwrap_or_else(PoisonError::into_inner);
+            match &event {
+                Event::Delta { text } => unfinished.push_str(text),
+                Event::Said { .. } | Event::Note { .. } => unfinished.clear(),
+                _ => {}
+            }
+            record.iter().for_each(|record| record(&event));
+            tell(News::Event(event));
+        };
+        let model = Some((provider, seat.conversation.clone()));
+        let outcome = flow::run(&project, &assignment, model, &emit, &self.cancel()).await;
+        let text = unfinished.into_inner().unwrap_or_else(PoisonError::into_inner);
+        (!text.trim().is_empty()).then(|| self.record(&seat, Event::Said { text }));
+        seat.is_briefed.update(|was| was || outcome.attempts > 0);
+        self.model_bell.send_replace(());
+        Ok(self.conclude(&seat, outcome))
+    }
+
+    /// A message that is too long is kept in a file, which the model can search.
+    fn within_limit(&self, message: &str, project: &Project, notes: &mut Vec<String>) -> Result<String> {
+        if message.len() <= limits::TEXT_BYTES {
+            return Ok(message.to_owned());
+        }
+        let (name, masked) = (LONG_MESSAGES.replace('*', &short_id()), project.secrets.scrubbed(message));
+        config::write_file(&config::own_folder(project.root())?.join(&name), masked.as_bytes())?;
+        let path = format!("{}/{name}", config::OWN_FOLDER);
+        notes.push(format!("That message was cut. All of it is in {path}."));
+        self.note(
+            Level::Info,
+            format!("That is long, so the model gets its start and end. It can read the rest in {path}."),
+        );
+        Ok(text::abridge(&masked, EXCERPT_BYTES).into_owned())
+    }
+
+    fn conclude(&self, seat: &Seat, outcome: Outcome) -> Ending {
+        let Some(Setback { code, error, .. }) = outcome.setback else { return Ending::Done };
+        let changed = text::some_of(&outcome.changed_files);
+        let edits = (!changed.is_empty()).then(|| format!("\nThe edits to {changed} stay. `/undo` takes them back."));
+        let (level, what, ending) = match code {
+            Code::Cancelled => (Level::Warning, "Interrupted.".to_owned(), Ending::Interrupted),
+            _ if outcome.attempts == 0 => (Level::Error, error.with_hint(), Ending::Unsent),
+            _ => (Level::Error, error.with_hint(), Ending::Failed),
+        };
+        self.record(seat, Event::note(level, what + &edits.unwrap_or_default()));
+        ending
+    }
+
+    /// It is the user's own command, so it runs outside the sandbox. The model is told what it printed.
+    pub async fn run_for_user(&self, command: &str) -> Result<()> {
+        limits::check_text("command", command).map_err(|error| error.hint("For example: `!git status`."))?;
+        let (seat, tell) = (self.seat()?, &self.teller);
+        let (project, name, subject) = (self.project(&seat).await?, || "bash".to_owned(), || command.to_owned());
+        self.tell(News::Event(Event::ToolStarted { name: name(), subject: subject() }));
+        let on_lines = |text: &str| tell(News::Event(Event::Output { text: text.to_owned() }));
+        let run = Run { access: Access::Outside, on_lines: Some(&on_lines), ..Run::new(command, COMMAND_TIMEOUT) };
+        let finished = project.shell(&self.cancel()).run(run).await?;
+        let (ok, result) = (finished.succeeded(), finished.ending.to_string());
+        let toolbox = project.toolbox(project.shell(&self.cancel()), seat.flow.get());
+        seat.conversation.add(Message::User(toolbox.masked(&format!("[I ran `{command}`]\n{}", finished.report()))))?;
+        self.record(&seat, Event::ToolFinished { name: name(), subject: subject(), ok, result });
+        let (status, millis) =
+            (if ok { ToolStatus::Ok } else { ToolStatus::Error }, finished.elapsed.as_millis() as u64);
+        self.record(
+            &seat,
+            Event::Returned { id: String::new(), name: name(), status, millis, output: finished.output },
+        );
+        Ok(())
+    }
+
+    pub async fn compact(&self) -> Result<()> {
+        let (seat, cancel, tell) = (self.seat()?, self.cancel(), &self.teller);
+        let (project, provider) = self.equip(&seat).await?;
+        let connected = cancel.run_until_cancelled(provider.connect_or_fall_back()).await;
+        let connected = connected.ok_or_else(Error::interrupted)?.map_err(|failure| failure.error)?;
+        let (toolbox, earlier) =
+            (project.toolbox(project.shell(&cancel), seat.flow.get()), seat.conversation.past().messages);
+        // The size that counts is the summary's, which the next reply shows.
+        let emit = |event| {
+            tell(News::Event(if let Event::Usage { output, .. } = event {
+                Event::Usage { input: 0, output, cached: 0 }
+            } else {
+                event
+            }))
+        };
+        let count = earlier.len();
+        let mut session = Session::new(connected, toolbox, Budget::default(), &emit, cancel)
+            .continuing(seat.conversation.clone(), earlier);
+        let note = match session.summarise(false).await.map_err(|halt| Setback::from(halt).error)? {
+            true => Event::note(
+                Level::Success,
+                format!("The model now has a summary in place of {}.", text::count(count, "message")),
+            ),
+            false => Event::note(Level::Info, "There is too little to summarise."),
+        };
+        self.record(&seat, note);
+        Ok(())
+    }
+}

@@ -1,0 +1,175 @@
+//! An Ask that a person does with a model. It is held by hand, so the claim outlasts a pause or a crash, and it goes
+//! through the same shard and the same checks as a worker's.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use tokio::sync::mpsc::UnboundedSender;
+use tokio::task::JoinHandle;
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use super::change::Shard;
+use super::job::{Job, Stop};
+use super::{Options, Outage, Surroundings, Update, Worker};
+use crate::error::{Error, Result};
+use crate::forge::ops::{AskAnswer, AskClaim, AskGet, AskRelease, AskRenew, AskResume, Release};
+use crate::protocol::{AskId, Claim, Class, CommitId, Event, Proposal, Slug, Task, Verdict, message_for};
+use crate::workspace::{Checkout, Pool};
+
+enum Bench {
+    Change(Box<Shard>),
+    Review(Box<Checkout>),
+}
+
+pub struct Pair {
+    job: Job,
+    bench: Bench,
+    /// The task, and what the model is told with it.
+    pub opening: (String, Vec<String>),
+    scribe: RefCell<Option<(JoinHandle<()>, DropGuard)>>,
+}
+
+impl From<Stop> for Error {
+    fn from(stop: Stop) -> Self {
+        match stop {
+            Stop::Release(Release::Failed(why) | Release::Stuck(why) | Release::BranchRed { reason: why, .. }) => {
+                Self::failed(why)
+            }
+            Stop::Release(_) => Self::interrupted(),
+            Stop::Outage(Outage::Setup(error)) => error,
+            Stop::Outage(Outage::Provider(failure)) => failure.error,
+            Stop::LostClaim => Self::new(crate::error::ErrorKind::LostClaim, "Your claim has ended."),
+        }
+    }
+}
+
+impl Pair {
+    /// Claims the Ask, or takes up the caller's own claim on it.
+    pub async fn claim(at: &Surroundings, repo: Slug, id: AskId) -> Result<Claim> {
+        let ask = at.client.call(AskGet { repo: repo.clone(), id }).await?;
+        if !matches!(ask.kind.class(), Class::Work | Class::Resolve | Class::Review) {
+            return Err(Error::invalid(format!("A `{}` Ask is no work for a pair.", ask.kind))
+                .hint("Answer it with `zz ask answer`."));
+        }
+        if ask.holder.as_ref() == Some(&at.client.caller().agent) && ask.lease_until.is_none() {
+            return at.client.call(AskResume { repo, id: ask.id }).await;
+        }
+        at.client.call(AskClaim { repo, id: ask.id, lane: None, lease_ms: None }).await
+    }
+
+    /// Checks out what `claim` is about. If that fails or `cancel` stops it, the Ask is left paused.
+    pub async fn open(
+        at: &Surroundings,
+        claim: Claim,
+        updates: UnboundedSender<Update>,
+        cancel: &CancellationToken,
+    ) -> Result<Self> {
+        let job = Job::new(
+            Arc::new(Worker::new(at.clone(), Options::new(Vec::new(), false), updates)),
+            0,
+            claim,
+            CancellationToken::new(),
+        );
+        let opened =
+            cancel.run_until_cancelled(Self::check_out(&job)).await.unwrap_or_else(|| Err(Error::interrupted()));
+        if opened.is_err() {
+            job.client().call(AskRelease { ticket: job.claim.ticket(), why: Release::Pause }).await?;
+        }
+        let ((bench, opening), ended) = (opened?, CancellationToken::new());
+        let scribe = Some((tokio::spawn(job.write_transcript(ended.clone())), ended.drop_guard())).into();
+        Ok(Self { job, bench, opening, scribe })
+    }
+
+    async fn check_out(job: &Job) -> Result<(Bench, (String, Vec<String>))> {
+        if job.claim.ask.kind.class() == Class::Review {
+            let proposal: Proposal = job.claim.ask.payload_as()?;
+            let checkout = job.checkout_at(&proposal.head)?;
+            let task =
+                "Review the change below. End by recommending that it is approved, or that changes are requested.";
+            let opening = (task.to_owned(), vec![job.review_request(&proposal, &checkout).await?]);
+            return Ok((Bench::Review(checkout.into()), opening));
+        }
+        let task: Task = job.claim.ask.payload_as()?;
+        let (shard, mut notes) = job.open_shard(&task).await?;
+        let verify = job.claim.repo.settings.verify.as_ref();
+        notes.extend(verify.map(|command| format!("When the user submits the change, it has to pass `{command}`.")));
+        Ok((Bench::Change(shard.into()), (task.description, notes)))
+    }
+
+    pub fn claimed(&self) -> &Claim {
+        &self.job.claim
+    }
+
+    pub fn is_review(&self) -> bool {
+        matches!(self.bench, Bench::Review(_))
+    }
+
+    pub fn checkout(&self) -> &Checkout {
+        match &self.bench {
+            Bench::Change(shard) => &shard.checkout,
+            Bench::Review(checkout) => checkout,
+        }
+    }
+
+    /// The commit that the change starts from.
+    pub fn base(&self) -> Result<CommitId> {
+        match &self.bench {
+            Bench::Change(shard) => Ok(shard.base.clone()),
+            Bench::Review(_) => Ok(self.job.claim.ask.payload_as::<Proposal>()?.base),
+        }
+    }
+
+    /// Adds `event` to the Lane's transcript.
+    pub fn recorder(&self) -> impl Fn(&Event) + Sync + use<> {
+        self.job.recorder()
+    }
+
+    pub async fn check_is_held(&self) -> Result<()> {
+        self.job.client().call(AskRenew { ticket: self.job.claim.ticket(), lease_ms: 0 }).await
+    }
+
+    /// Keeps the files as the shard's head. False if they are the branch's.
+    pub async fn commit(&self) -> Result<bool> {
+        let Bench::Change(shard) = &self.bench else { return Ok(false) };
+        let saved = self.job.save_draft(shard).await?;
+        saved.iter().try_for_each(|lane| shard.checkout.mark_unsaved(Pool::rescue_ref(lane), &shard.base))?;
+        Ok(saved.is_some())
+    }
+
+    /// Runs the checks, and submits the change if it passes. Returns what is wrong with it, if anything is.
+    pub async fn submit(&self, summary: &str, cancel: &CancellationToken) -> Result<Option<String>> {
+        let Bench::Change(shard) = &self.bench else { return Ok(None) };
+        let task: Task = self.job.claim.ask.payload_as()?;
+        let message = task.message.unwrap_or_else(|| message_for(&task.description));
+        let checked = cancel.run_until_cancelled(self.job.check_change(shard, &message)).await;
+        shard.checkout.end_check()?;
+        match checked.ok_or_else(Error::interrupted)?? {
+            Ok(passed) => self.job.submit(passed, shard.with_caution(summary)).await.map(|()| None),
+            Err(problem) => Ok(Some(problem.describe())),
+        }
+    }
+
+    /// A denial of a review posts the follow-up.
+    pub async fn answer(&self, verdict: Verdict, reason: &str) -> Result<()> {
+        self.commit().await?;
+        let answer = AskAnswer { ticket: self.job.claim.ticket(), verdict, reason: reason.to_owned(), follow_up: true };
+        self.job.client().call(answer).await.map(drop)
+    }
+
+    /// Saves the files, then frees or pauses the claim.
+    pub async fn let_go(&self, why: Release) -> Result<()> {
+        self.commit().await?;
+        self.job.client().call(AskRelease { ticket: self.job.claim.ticket(), why }).await.map(drop)
+    }
+
+    /// Unless the files `are_saved`, they are rescued before the checkout is used again.
+    pub async fn close(&self, are_saved: bool) {
+        if are_saved {
+            self.checkout().mark_saved();
+        }
+        let scribe = self.scribe.take().map(|(scribe, _ending)| scribe);
+        if let Some(scribe) = scribe {
+            let _ = scribe.await;
+        }
+    }
+}
