@@ -42,13 +42,14 @@ def beside_codex(world: World, codex: str) -> None:
 
 def with_a_long_transcript(world: World, env: dict[str, str]) -> None:
     with Terminal([world.binary], env) as app:
-        app.press("Write 1 pages\r", "depth + 1")
+        app.wait_for("Write here")
+        app.press("Write 1 pages\r", "input.depth")
         app.drain(1)
     saved = next(world.folder.glob("zz/state/conversations/*/*.jsonl"))
     header, turn = saved.read_text().lstrip().split("\n", 1)
     saved.write_text(f"{header}\n{turn * (MESSAGES // 2)}")
     with Terminal([world.binary, "--continue"], env) as app:
-        app.wait_for("depth + 1")
+        app.wait_for("input.depth")
         report(f"Opening {MESSAGES:,} messages", f"{(time.perf_counter() - app.started) * 1000:.0f} ms", "")
         app.drain(1)
         time_keys(app, f"typing under {MESSAGES:,} messages", TYPING)
@@ -65,16 +66,17 @@ def among_many_files(world: World, env: dict[str, str]) -> None:
         path = world.clone / f"many/part{number // 100}/module{number}.txt"
         path.parent.mkdir(parents=True, exist_ok=True)
         path.touch()
+    (world.clone / "many/ЩЫЮЯ").touch()
     world.git("add", "many")
     with Terminal([world.binary], env) as app:
         app.drain(1)
-        report(f"The first `@` among {FILES:,} files", f"{app.press(f'{CLEAR}@module9999', 'many/part99'):.0f} ms", "")
+        report(f"The first `@` among {FILES:,} files", f"{app.press(f'{CLEAR}@module9', 'many/'):.0f} ms", "")
         app.press(f"{CLEAR}@m")
         app.drain(3)
         letters = [(letter, "") for letter in "od123"]
         time_keys(app, "while `@` matches among them", [*letters, *[(BACKSPACE, "")] * len(letters)])
         app.drain(1)
-        report("A later match", f"{app.press('odule77777', '77777.txt'):.0f} ms", "")
+        report("A later match", f"{app.press('ЩЮ', 'ЮЯ'):.0f} ms", "")
 
 
 def measure(world: World) -> None:

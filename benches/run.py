@@ -7,6 +7,7 @@ from pathlib import Path
 import asks
 import chat
 import engine
+import fleet
 import retrieval
 import screen
 import startup
@@ -15,7 +16,7 @@ from harness import World
 
 import ladder
 
-BENCHES = {bench.__name__: bench.measure for bench in (startup, asks, wake, ladder, retrieval, engine, screen, chat)}
+BENCHES = {bench.__name__: bench.measure for bench in (startup, asks, wake, ladder, retrieval, engine, screen, chat, fleet)}
 BENCHES["streaming"] = screen.while_agents_stream
 
 

@@ -72,6 +72,7 @@ def streaming_model(world: World) -> Iterator[dict[str, str]]:
 
 
 def while_agents_stream(world: World) -> None:
+    world.zz("repo", "set", "--review-limit=10000")
     post(world, 2000)
     with streaming_model(world) as env, Terminal([world.binary, "work", f"--jobs={AGENTS}"], env) as app:
         app.wait_for("submitted")

@@ -61,7 +61,7 @@ class Terminal:
 
     def wait_for(self, text: str = "", to_the_end: bool = True) -> None:
         """Until `text` has been written, and the frame that it is in has ended."""
-        output, wanted, deadline = b"", text.replace(" ", "").encode(), time.perf_counter() + 120
+        output, wanted, deadline = b"", text.replace(" ", "").encode(), time.perf_counter() + 30
         while time.perf_counter() < deadline:
             output += self.read(1)
             *frames, rest = END_OF_FRAME.split(output)

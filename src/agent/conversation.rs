@@ -149,6 +149,11 @@ impl Conversation {
         Ok(Self { id, path: Some(path), file: Arc::new(file.into()), secrets })
     }
 
+    /// Makes its file now, so that no other process can have it.
+    pub fn hold(self) -> Result<Self> {
+        self.write(Record::Format(FORMAT)).map(|()| self)
+    }
+
     pub fn unsaved() -> Self {
         Self { id: String::new(), path: None, file: Arc::default(), secrets: Secrets::default() }
     }

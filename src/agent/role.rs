@@ -24,6 +24,8 @@ pub enum Flow {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Role {
     Author,
+    /// Splits a task, and changes nothing.
+    Planner,
     Reviewer,
     /// Answers a question in words.
     Responder,
@@ -37,6 +39,7 @@ impl Role {
     fn instructions(self, is_in_chat: bool) -> String {
         match self {
             Self::Author => include_str!("../../assets/prompts/author.md").to_owned(),
+            Self::Planner => include_str!("../../assets/prompts/planner.md").to_owned(),
             Self::Reviewer => include_str!("../../assets/prompts/reviewer.md").to_owned(),
             Self::Responder | Self::Decider => include_str!("../../assets/prompts/responder.md").to_owned(),
             Self::Direct(flow) => {
@@ -60,7 +63,7 @@ impl Role {
             }
             Self::Direct(Flow::Patch) => &[Read, Grep, Glob, LadderSearch, LadderRead, Edit, Write, Delete],
             Self::Reviewer | Self::Decider => &[Read, Grep, Glob, LadderSearch, LadderRead, Review],
-            Self::Responder | Self::Direct(_) => &[Read, Grep, Glob, LadderSearch, LadderRead],
+            Self::Planner | Self::Responder | Self::Direct(_) => &[Read, Grep, Glob, LadderSearch, LadderRead],
         }
     }
 

@@ -111,7 +111,12 @@ impl<'a> Session<'a> {
                 Step::Finished(finish) => return Ok(finish),
                 Step::Setback(problem) if setbacks < MAX_SETBACKS => {
                     setbacks += 1;
-                    (self.emit)(Event::note(Level::Warning, text::headline(&problem, 200)));
+                    let shown = if problem == CUT_OFF {
+                        "The reply was cut off, so the model is asked again."
+                    } else {
+                        &problem
+                    };
+                    (self.emit)(Event::note(Level::Warning, text::headline(shown, 200)));
                     self.history.push(Message::User(problem));
                 }
                 Step::Setback(problem) => {
@@ -126,6 +131,14 @@ impl<'a> Session<'a> {
     pub fn continuing(mut self, conversation: Conversation, earlier: Vec<Message>) -> Self {
         (self.history.conversation, self.history.earlier) = (Some(conversation), earlier);
         self
+    }
+
+    pub fn allow_splitting(&mut self) {
+        self.toolbox.subtasks = Some(Default::default());
+    }
+
+    pub fn role(&self) -> Role {
+        self.role
     }
 
     pub fn toolbox(&self) -> &Toolbox {
@@ -347,7 +360,12 @@ impl<'a> Session<'a> {
                 is_error: outcome.status != ToolStatus::Ok,
             });
         }
-        Ok(if judgement.is_some() { Step::Finished(Finish { text, judgement, refusal: None }) } else { Step::Continue })
+        let is_split = self.toolbox.subtasks.as_ref().is_some_and(|tasks| tasks.borrow().is_some());
+        Ok(if judgement.is_some() || is_split {
+            Step::Finished(Finish { text, judgement, refusal: None })
+        } else {
+            Step::Continue
+        })
     }
 
     fn give_up(&self, what: &str) -> Halt {

@@ -5,9 +5,9 @@ use super::commands::{Call, OnAsk};
 use super::seat::Seat;
 use super::{News, Wish};
 use crate::agent::Conversation;
-use crate::error::{Error, Result};
-use crate::forge::ops::{AskPost, Release, RepoList};
-use crate::protocol::{AskId, Event, Level, Slug, Task, Verdict};
+use crate::error::{Error, ErrorKind, Result};
+use crate::forge::ops::{AskGet, AskPost, Release, RepoList};
+use crate::protocol::{AskId, Event, Level, Repo, Task, Verdict};
 use crate::provider::Message;
 use crate::text;
 use crate::work::Pair;
@@ -65,21 +65,20 @@ impl Chat {
     }
 
     /// The Ask that `call` names, or else the one that is open.
-    async fn meant(&self, call: &Call<'_>) -> Result<(Slug, AskId)> {
+    async fn meant(&self, call: &Call<'_>) -> Result<(Repo, AskId)> {
         let words: Vec<_> = call.rest.split_whitespace().collect();
         let Some((id, repo)) = words.split_last().filter(|(_, repo)| repo.len() < 2) else {
-            let open = self.seat().ok().and_then(|seat| Some(seat.pair.as_ref()?.claimed().ticket()));
+            let open = self.seat().ok().and_then(|seat| Some(seat.pair.as_ref()?.claimed().clone()));
             return open
-                .map(|it| (it.repo, it.id))
+                .map(|it| (it.repo, it.ask.id))
                 .filter(|_| words.is_empty())
                 .ok_or_else(|| call.misused("Which Ask?"));
         };
         let mut repos = self.at.client.call(RepoList::default()).await?;
         repos.retain(|it| repo.iter().all(|name| [&*it.slug, it.slug.name()].contains(name)));
         for repo in repos {
-            if let Ok(ask) = self.at.client.call(crate::forge::ops::AskGet { repo: repo.slug, id: (*id).into() }).await
-            {
-                return Ok((ask.repo, ask.id));
+            if let Ok(ask) = self.at.client.call(AskGet { repo: repo.slug.clone(), id: (*id).into() }).await {
+                return Ok((repo, ask.id));
             }
         }
         Err(Error::not_found(format!("There is no Ask `{id}`.")).hint("The tray lists them after `/claim`."))
@@ -87,36 +86,52 @@ impl Chat {
 
     pub async fn claim(&self, call: &Call<'_>) -> Result<()> {
         let (repo, id) = self.meant(call).await?;
-        let is_open = self.seat().is_ok_and(|seat| seat.pair.is_some() && seat.conversation.id == *id);
-        let claim = Pair::claim(&self.at, repo, id).await?;
+        let open = self.seat().ok().filter(|seat| seat.pair.is_some() && seat.conversation.id == *id);
+        let (open, folder) = (
+            open.map(|seat| seat.conversation.clone()),
+            Conversation::folder(&self.at.home, &repo.git_dir.join("asks"))?,
+        );
+        // First, as a new claim would end that of the zz which has it open.
+        let held = || Conversation::open(&folder, id.to_string(), Default::default())?.hold();
+        let elsewhere = |error: Error| {
+            if error.kind == ErrorKind::Conflict {
+                Error::conflict(format!("Ask {id} is open in another zz.")).hint("Pause it there first.")
+            } else {
+                error
+            }
+        };
+        let (is_open, conversation) = (open.is_some(), open.map_or_else(held, Ok).map_err(elsewhere)?);
+        let claim = Pair::claim(&self.at, repo.slug, id).await?;
         if self.put_down_the_ask_unless(is_open).await && !is_open {
             self.tell(News::Wish(Wish::Leave { is_over: false, is_for_another: true }));
         }
         self.note(Level::Info, format!("Claimed {}. Checking it out…", claim.lane.name));
-        if let Err(error) = self.take_up(claim).await {
-            self.seat().is_err().then(|| self.begin());
-            return Err(error);
-        }
-        let seat = self.seat()?;
+        let sitting = async {
+            let pair = Pair::open(&self.at, claim, self.updates.clone(), &self.cancel()).await?;
+            self.save_draft();
+            self.seat.take();
+            self.sit(pair.checkout().own_git()?, Some(pair), folder, conversation)
+        };
+        let sat = sitting.await;
+        self.seat().is_err().then(|| self.begin());
+        sat?;
+        self.introduce(&*self.seat()?).await
+    }
+
+    async fn introduce(&self, seat: &Seat) -> Result<()> {
         let Some(pair) = &seat.pair else { return Ok(()) };
-        if !seat.is_briefed.get() {
+        let feedback = pair.claimed().ask.payload["feedback"].as_str().map(str::to_owned);
+        feedback.into_iter().chain(pair.strays()?).for_each(|warning| self.note(Level::Warning, warning));
+        if !seat.is_briefed.get() && self.provider(&self.setup()?).is_ok() {
             self.converse(&pair.opening.0).await.map_or_else(|error| self.report(error), drop);
         }
-        let next = match pair.is_review() {
-            true => self.show_diff().await.map(|()| "`/approve` it, `/request-changes`, or ask about it.")?,
-            false => "Ask for changes, or `/submit` it. `/diff` shows the draft.",
+        let next = match (pair.is_review(), seat.is_briefed.get()) {
+            (true, _) => self.show_diff().await.map(|()| "`/approve` it, `/request-changes`, or ask about it.")?,
+            (_, true) => "Ask for changes, or `/submit` it. `/diff` shows the draft.",
+            _ => "The model has written no draft. Edit the files in a shell, and `/submit` them.",
         };
         self.note(Level::Info, next);
         Ok(())
-    }
-
-    async fn take_up(&self, claim: crate::protocol::Claim) -> Result<()> {
-        let (folder, id) =
-            (Conversation::folder(&self.at.home, &claim.repo.git_dir.join("asks"))?, claim.ask.id.to_string());
-        let pair = Pair::open(&self.at, claim, self.updates.clone(), &self.cancel()).await?;
-        self.save_draft();
-        self.seat.take();
-        self.sit(pair.checkout().own_git()?, Some(pair), folder, id)
     }
 
     pub async fn put_down_the_ask(&self) {
@@ -158,13 +173,19 @@ impl Chat {
             OnAsk::Deny => pair.answer(Verdict::Deny, &or("Declined.")).await.map(|()| format!("Declined {name}.")),
             OnAsk::Approve => pair.answer(Verdict::Grant, &or("Approved.")).await.map(|()| {
                 self.tell(News::Wish(Wish::Land(pair.claimed().repo.clone().into())));
-                format!("Approved {name}. It lands once verify passes on the merged tree.")
+                let own = if seat.git.uncommitted_files() > 0 { ", without your edits here," } else { "" };
+                format!("Approved {name}. It lands{own} once verify passes on the merged tree.")
             }),
+            OnAsk::RequestChanges if reason.is_empty() => {
+                self.note(
+                    Level::Info,
+                    "Say what should change. The model's last reply is in the composer, to start from.",
+                );
+                self.tell(News::Draft(format!("/request-changes {}", last_reply(&seat).unwrap_or_default())));
+                return Ok(());
+            }
             OnAsk::RequestChanges => {
-                let reason = Some(or(&last_reply(&seat).unwrap_or_default())).filter(|reason| !reason.is_empty());
-                let reason =
-                    reason.ok_or_else(|| Error::usage("Say what should change: `/request-changes <reason>`."))?;
-                pair.answer(Verdict::Deny, &reason).await.map(|()| format!("Sent {name} back, as a follow-up Ask."))
+                pair.answer(Verdict::Deny, reason).await.map(|()| format!("Sent {name} back, as a follow-up Ask."))
             }
             OnAsk::Release => {
                 pair.let_go(Release::Freely).await.map(|()| format!("Released {name}. Its draft is kept."))
@@ -174,7 +195,7 @@ impl Chat {
         let is_over = !matches!(verb, OnAsk::Pause | OnAsk::Release);
         // A lost claim must not keep the user from leaving.
         let result = match result {
-            Err(error) if is_over || error.kind != crate::error::ErrorKind::LostClaim => return Err(error),
+            Err(error) if is_over || error.kind != ErrorKind::LostClaim => return Err(error),
             result => result,
         };
         pair.close(result.is_ok()).await;
@@ -183,9 +204,9 @@ impl Chat {
         drop(seat);
         self.tell(News::Wish(Wish::Leave { is_over, is_for_another: false }));
         self.begin();
-        self.tell(News::Farewell(
-            result.unwrap_or_else(|_| format!("Your claim on {name} had ended. Its draft is kept.")),
-        ));
+        self.tell(News::Farewell(result.unwrap_or_else(|_| {
+            format!("Your claim on {name} had ended. Its files are there when it is claimed again.")
+        })));
         Ok(())
     }
 }

@@ -158,22 +158,34 @@ impl Chat {
     }
 
     fn open(&self, root: &Path, id: String) -> Result<()> {
-        self.sit(Git::discover(root)?, None, Conversation::folder(&self.at.home, root)?, id.clone())?;
+        let folder = Conversation::folder(&self.at.home, root)?;
+        let conversation = Conversation::open(&folder, id.clone(), self.setup_for(None)?.secrets)?;
+        self.sit(Git::discover(root)?, None, folder, conversation)?;
         self.launch.borrow_mut().clone = Some((root.to_owned(), id));
         Ok(())
     }
 
-    /// Shows the conversation `id`, and carries on in it.
-    pub fn sit(&self, git: Git, pair: Option<Pair>, folder: PathBuf, id: String) -> Result<()> {
+    /// Shows `conversation`, and carries on in it.
+    pub fn sit(&self, git: Git, pair: Option<Pair>, folder: PathBuf, mut conversation: Conversation) -> Result<()> {
         let setup = self.setup_for(pair.as_ref())?;
-        let conversation = Conversation::open(&folder, id, setup.secrets)?;
+        conversation.secrets = setup.secrets;
         let past = conversation.past();
         let flow =
             if pair.as_ref().is_some_and(Pair::is_review) { Flow::Review } else { past.flow.unwrap_or_default() };
         let is_briefed = past.messages.iter().any(|message| matches!(message, Message::Assistant { .. })).into();
-        let seat =
-            Rc::new(Seat { git, pair, folder, conversation, flow: flow.into(), approved: Rc::default(), is_briefed });
-        let is_unexplained = past.was_broken && !matches!(past.events.last(), Some(Event::Note { .. }));
+        let seat = Rc::new(Seat {
+            git,
+            pair,
+            folder,
+            conversation,
+            flow: flow.into(),
+            approved: Rc::default(),
+            seen: Default::default(),
+            is_briefed,
+        });
+        let is_unexplained = past.events.last().is_some_and(|last| {
+            matches!(last, Event::User { .. }) || past.was_broken && !matches!(last, Event::Note { .. })
+        });
         self.tell(News::Opened(past.events));
         if is_unexplained {
             self.note(Level::Warning, "The last turn did not finish. `/diff` shows what is in the files.");

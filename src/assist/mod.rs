@@ -12,6 +12,7 @@ mod seat;
 mod settings;
 mod suggestions;
 mod turn;
+mod undo;
 
 use std::path::PathBuf;
 use std::time::Duration;

@@ -62,6 +62,12 @@ impl Approver for InChat {
         };
         let warn = |warning| (self.asker.tell)(News::Event(Event::note(Level::Warning, warning)));
         let root = self.root.as_deref().unwrap_or(self.home.path());
-        Approval::for_key(key, rule, (&self.home, root), warn).unwrap_or(Approval::Refused(reason))
+        let approval = Approval::for_key(key, rule, (&self.home, root), warn).unwrap_or(Approval::Refused(reason));
+        if let Approval::Stored(place) = approval {
+            let stored =
+                format!("Stored the rule `{}`. `/allowlist list {place}` has it.", crate::text::headline(rule, 100));
+            (self.asker.tell)(News::Event(Event::note(Level::Info, stored)));
+        }
+        approval
     }
 }

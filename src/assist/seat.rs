@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use super::Stance;
-use crate::agent::{Conversation, Flow};
+use crate::agent::{Conversation, Flow, Seen};
 use crate::config;
 use crate::error::Result;
 use crate::git::Git;
@@ -25,6 +25,7 @@ pub struct Seat {
     pub flow: Cell<Flow>,
     /// The commands that the user has allowed for it.
     pub approved: Rc<RefCell<Vec<String>>>,
+    pub seen: Seen,
     /// Whether the model has been asked anything in it.
     pub is_briefed: Cell<bool>,
 }

@@ -65,11 +65,14 @@ impl Chat {
         let key = as_key(setting, &call.rest.to_lowercase());
         let chosen: Config = serde_json::from_value(key.clone()).map_err(|cause| call.misused(format!("{cause}.")))?;
         let (place, now) = (self.settings_root().map_or(Place::User, |_| Place::Repo), current(setting, &chosen));
-        self.edit(place, |_| key)?;
+        let saved = self.edit(place, |_| key);
         // A flag or a variable would outrank the file.
         let flags = self.launch.borrow().sources.flags.clone().overlaid(chosen);
         self.launch.borrow_mut().sources.flags = flags;
-        self.note(Level::Success, format!("{what} is {now}, and saved for {}.", scope(place)));
+        match saved {
+            Ok(()) => self.note(Level::Success, format!("{what} is {now}, and saved for {}.", scope(place))),
+            Err(error) => self.note(Level::Warning, format!("{what} is {now} until you quit. {}", error.with_hint())),
+        }
         self.refresh()
     }
 

@@ -10,7 +10,7 @@ use tokio::task::JoinSet;
 
 use super::chat::Chat;
 use super::commands::Values;
-use super::files::turns_of;
+use super::undo::turns_of;
 use super::{News, Suggestion};
 use crate::agent::smallfry::Batch;
 use crate::agent::{Conversation, Knowledge};
@@ -87,10 +87,11 @@ impl Chat {
                 all.iter().map(|it| Suggestion::new(format!("{:.8}", it.id), dated(it.at, &it.first_words))).collect()
             }
             Values::Turns => {
-                let turns = turns_of(&seat).into_iter().enumerate().rev();
-                turns
-                    .map(|(at, turn)| Suggestion::new((at + 1).to_string(), text::headline(&turn.message, 100)))
-                    .collect()
+                let turns = Vec::from_iter(turns_of(&seat).into_iter().filter_map(|turn| turn.message))
+                    .into_iter()
+                    .enumerate()
+                    .rev();
+                turns.map(|(at, turn)| Suggestion::new((at + 1).to_string(), text::headline(&turn, 100))).collect()
             }
             Values::Batches => {
                 let all = Batch::unfinished(&seat.folder);

@@ -29,18 +29,21 @@ const EXCERPT_BYTES: usize = 20_000;
 /// Where such a message is kept, in zz's folder of the clone.
 pub const LONG_MESSAGES: &str = "message-*.txt";
 
-/// The files that `message` names with `@`.
-fn mentioned(message: &str, root: &Path) -> Vec<String> {
-    let named = |after: &str| {
-        let quoted = after.strip_prefix('"').and_then(|rest| rest.split('"').next());
-        let word = quoted.or(after.split(char::is_whitespace).next())?;
-        let forms = [word, word.trim_end_matches(['.', ',', ':', ';', '?', '!', ')']), word.split('#').next()?];
-        forms.into_iter().find(|path| root.join(path).is_file()).map(str::to_owned)
-    };
+/// The files that `message` names with `@`, and the words that only look like that.
+fn mentioned(message: &str, can_be_shown: impl Fn(&str) -> bool) -> (Vec<String>, Vec<String>) {
+    let (mut paths, mut others) = (Vec::new(), Vec::new());
     let starts = message.match_indices('@').filter(|(at, _)| !message[..*at].ends_with(char::is_alphanumeric));
-    let mut paths: Vec<_> = starts.take(MAX_MENTIONS).filter_map(|(at, _)| named(&message[at + 1..])).collect();
+    for after in starts.take(MAX_MENTIONS).map(|(at, _)| &message[at + 1..]) {
+        let quoted = after.strip_prefix('"').and_then(|rest| rest.split('"').next());
+        let word = quoted.or(after.split(char::is_whitespace).next()).unwrap_or_default();
+        let bare = word.trim_end_matches(['.', ',', ':', ';', '?', '!', ')']);
+        match [word, bare].into_iter().chain(word.split(['#', ':']).next()).find(|path| can_be_shown(path)) {
+            Some(path) => paths.push(path.to_owned()),
+            None => others.extend(bare.contains(['/', '.']).then(|| text::headline(bare, 60))),
+        }
+    }
     paths.dedup();
-    paths
+    (paths, others)
 }
 
 impl Chat {
@@ -78,10 +81,13 @@ impl Chat {
             notes.extend(task.into_iter().chain(about).filter(|_| !seat.is_briefed.get()));
         }
         let (project, provider) = self.equip(&seat).await?;
+        let toolbox = project.toolbox(project.shell(&self.cancel()), seat.flow.get());
+        let (mentioned, unknown) = mentioned(message, |path| toolbox.text_of(path).is_ok());
         let assignment = Assignment {
+            seen: seat.seen.clone(),
             flow: seat.flow.get(),
             instruction: self.within_limit(message, &project, &mut notes)?,
-            focus: Focus { mentioned: mentioned(message, project.root()), ..Focus::default() },
+            focus: Focus { mentioned, ..Focus::default() },
             budget: Budget { turns: self.launch.borrow().max_turns, ..Budget::default() },
             manner: Manner::Chat,
             notes,
@@ -98,12 +104,18 @@ impl Chat {
                 _ => {}
             }
             record.iter().for_each(|record| record(&event));
+            let has_strays = matches!(event, Event::User { .. }) && !unknown.is_empty();
             tell(News::Event(event));
+            let strays = || format!("Not attached, as no file that the model may read: {}", text::some_of(&unknown));
+            has_strays.then(|| tell(News::Event(Event::note(Level::Info, strays()))));
         };
         let model = Some((provider, seat.conversation.clone()));
         let outcome = flow::run(&project, &assignment, model, &emit, &self.cancel()).await;
         let text = unfinished.into_inner().unwrap_or_else(PoisonError::into_inner);
-        (!text.trim().is_empty()).then(|| self.record(&seat, Event::Said { text }));
+        if !text.trim().is_empty() {
+            seat.conversation.add(Message::said(format!("{text}\n[It broke off here.]")))?;
+            self.record(&seat, Event::Said { text });
+        }
         seat.is_briefed.update(|was| was || outcome.attempts > 0);
         self.model_bell.send_replace(());
         Ok(self.conclude(&seat, outcome))
@@ -126,7 +138,11 @@ impl Chat {
     }
 
     fn conclude(&self, seat: &Seat, outcome: Outcome) -> Ending {
-        let Some(Setback { code, error, .. }) = outcome.setback else { return Ending::Done };
+        let Some(Setback { code, error, .. }) = outcome.setback else {
+            (outcome.reply.is_empty() && outcome.changed_files.is_empty())
+                .then(|| self.note(Level::Info, "The model said nothing."));
+            return Ending::Done;
+        };
         let changed = text::some_of(&outcome.changed_files);
         let edits = (!changed.is_empty()).then(|| format!("\nThe edits to {changed} stay. `/undo` takes them back."));
         let (level, what, ending) = match code {
@@ -144,20 +160,26 @@ impl Chat {
         let (seat, tell) = (self.seat()?, &self.teller);
         let (project, name, subject) = (self.project(&seat).await?, || "bash".to_owned(), || command.to_owned());
         self.tell(News::Event(Event::ToolStarted { name: name(), subject: subject() }));
-        let on_lines = |text: &str| tell(News::Event(Event::Output { text: text.to_owned() }));
+        let printed = Mutex::new(String::new());
+        let on_lines = |text: &str| {
+            printed.lock().unwrap_or_else(PoisonError::into_inner).extend([text.trim_end_matches('\n'), "\n"]);
+            tell(News::Event(Event::Output { text: text.to_owned() }));
+        };
         let run = Run { access: Access::Outside, on_lines: Some(&on_lines), ..Run::new(command, COMMAND_TIMEOUT) };
-        let finished = project.shell(&self.cancel()).run(run).await?;
-        let (ok, result) = (finished.succeeded(), finished.ending.to_string());
+        let (ok, result, output) = match project.shell(&self.cancel()).run(run).await {
+            Ok(finished) => (finished.succeeded(), finished.ending.to_string(), finished.output),
+            Err(_) if self.cancel().is_cancelled() => {
+                let printed = printed.lock().unwrap_or_else(PoisonError::into_inner);
+                (false, "interrupted".to_owned(), text::abridge(&printed, EXCERPT_BYTES).into_owned())
+            }
+            Err(error) => return Err(error),
+        };
         let toolbox = project.toolbox(project.shell(&self.cancel()), seat.flow.get());
-        seat.conversation.add(Message::User(toolbox.masked(&format!("[I ran `{command}`]\n{}", finished.report()))))?;
+        seat.conversation.add(Message::User(toolbox.masked(&format!("[I ran `{command}`: {result}]\n{output}"))))?;
         self.record(&seat, Event::ToolFinished { name: name(), subject: subject(), ok, result });
-        let (status, millis) =
-            (if ok { ToolStatus::Ok } else { ToolStatus::Error }, finished.elapsed.as_millis() as u64);
-        self.record(
-            &seat,
-            Event::Returned { id: String::new(), name: name(), status, millis, output: finished.output },
-        );
-        Ok(())
+        let status = if ok { ToolStatus::Ok } else { ToolStatus::Error };
+        self.record(&seat, Event::Returned { id: String::new(), name: name(), status, millis: 0, output });
+        if self.cancel().is_cancelled() { Err(Error::interrupted()) } else { Ok(()) }
     }
 
     pub async fn compact(&self) -> Result<()> {

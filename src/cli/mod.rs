@@ -6,6 +6,7 @@ mod chat;
 mod clone;
 mod context;
 mod demo;
+mod gc;
 mod ladder;
 mod lane;
 mod models;
@@ -98,6 +99,8 @@ enum Command {
     /// Search, read and build what is known about the code
     #[command(subcommand)]
     Ladder(ladder::LadderCommand),
+    /// Free the disk that idle checkouts and finished tasks take, after saving any work in them
+    Gc(gc::GcArgs),
     /// List the provider's models, and mark the default
     Models(models::ModelArgs),
 }
@@ -168,6 +171,7 @@ fn run(cli: Cli, out: Rc<Output>) -> Result<()> {
             Command::Ask(command) => ask::run(&context, command).await,
             Command::Lane(command) => lane::run(&context, command).await,
             Command::Ladder(command) => ladder::run(&context, command).await,
+            Command::Gc(args) => gc::run(&context, args).await,
             Command::Models(args) => models::run(&context, args).await,
         }
     });

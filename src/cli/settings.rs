@@ -19,6 +19,9 @@ pub struct SettingsArgs {
     /// Who may approve: any, other (not the submitter) or person (no agent)
     #[arg(long, value_name = "WHO", value_parser = one_of::<ReviewPolicy>("any, other or person"))]
     review: Option<ReviewPolicy>,
+    /// Workers begin no new task while this many changes wait for review [default: 50]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..1 << 32))]
+    review_limit: Option<u64>,
     /// The branch that tasks start from and land on
     #[arg(long, value_name = "NAME")]
     branch: Option<String>,
@@ -64,6 +67,7 @@ impl From<SettingsArgs> for SettingsPatch {
             verify_timeout,
             prepare,
             review,
+            review_limit,
             branch,
             copy,
             hooks,
@@ -73,7 +77,20 @@ impl From<SettingsArgs> for SettingsPatch {
             description,
         } = args;
         let ports = ports.map(Vec::from);
-        Self { description, branch, review, verify, verify_timeout, prepare, copy, hooks, network, ports, readable }
+        Self {
+            description,
+            branch,
+            review,
+            review_limit,
+            verify,
+            verify_timeout,
+            prepare,
+            copy,
+            hooks,
+            network,
+            ports,
+            readable,
+        }
     }
 }
 
@@ -95,7 +112,15 @@ pub fn describe(heading: &str, repo: &Repo) -> String {
             }),
         ),
         ("  prepare", settings.prepare.clone().unwrap_or_else(|| "none".into())),
-        ("  review", format!("{}  ({})", settings.review, settings.review.meaning())),
+        (
+            "  review",
+            format!(
+                "{}  ({}; new tasks wait once {} changes do)",
+                settings.review,
+                settings.review.meaning(),
+                settings.review_limit
+            ),
+        ),
         ("  copy", joined(&settings.copy)),
         ("  hooks", if settings.hooks { String::new() } else { "skipped".into() }),
         ("  network", if settings.network { "open to verify and to a model's commands".into() } else { String::new() }),

@@ -9,6 +9,7 @@ use serde_json::{Map, Value};
 use crate::error::{Context, Error, Result};
 use crate::text;
 
+const LEAST_FREE_BYTES: u64 = 1 << 20;
 pub(super) const MAX_CONFIG_BYTES: u64 = 1 << 20;
 
 /// Changes the JSON object in the file at `path`, which may not exist yet. Returns its new text.
@@ -51,6 +52,19 @@ pub fn write_file(path: &Path, bytes: &[u8]) -> Result<()> {
         file.persist(path).map(drop).map_err(Into::into)
     };
     write().context(format_args!("write {}", path.display()))
+}
+
+/// Fails if the disk that has `path` would be full after `bytes` more.
+pub fn check_room(path: &Path, bytes: u64) -> Result<()> {
+    let free = rustix::fs::statvfs(path)
+        .ok()
+        .filter(|disk| disk.f_blocks > 0)
+        .map(|disk| disk.f_bavail.saturating_mul(disk.f_frsize));
+    if free.is_some_and(|free| free < bytes.saturating_add(LEAST_FREE_BYTES)) {
+        return Err(Error::failed(format!("The disk that has {} is full.", path.display()))
+            .hint("Free some space: `zz gc` may."));
+    }
+    Ok(())
 }
 
 /// A TOML file that the user wrote.

@@ -104,14 +104,19 @@ pub fn edit_settings(home: &Home, root: &Path, place: Place, edit: impl FnOnce(C
     let path = if place == Place::User { home.config_file() } else { own_folder(root)?.join("config.json") };
     let before = Layer::parse(path.clone(), read_if_present(&path)?.unwrap_or_default())?;
     // Accepting what zz wrote would accept the rest of the file too.
-    let is_accepted = place == Place::User || before.withheld(home, false).is_empty();
+    let withheld = before.withheld(home, false);
+    let is_accepted = place == Place::User || withheld.is_empty();
     let allowed = before.config.permissions.allow.len();
     let Value::Object(keys) = edit(before.config) else { return Ok(()) };
     let new = Config::parse("That", &Value::Object(keys.clone()).to_string())?;
     let grants = new.mode == Some(PermissionMode::Yolo) || new.permissions.allow.len() > allowed;
     if place == Place::Repo && (path.is_symlink() || (grants && !is_accepted)) {
-        let error =
-            Error::conflict(format!("{} is a link, or has settings that you have not accepted.", path.display()));
+        let why = if path.is_symlink() {
+            "is a link".to_owned()
+        } else {
+            format!("sets {}, which you have not accepted", withheld.join(", "))
+        };
+        let error = Error::conflict(format!("{} {why}.", path.display()));
         return Err(error.hint("Run `zz allow`, or change it by hand."));
     }
     let text = edit_json(&path, |all| all.extend(keys))?;

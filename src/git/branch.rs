@@ -25,7 +25,7 @@ pub enum Advanced {
 
 impl Git {
     /// Git holds the branch's lock while the files are updated, so no commit of the user's can come between.
-    /// If zz dies meanwhile, git sees its input end and unlocks, and the files already written count as landing.
+    /// If zz dies meanwhile, git sees its input end and unlocks, and the next landing takes back the files already written.
     pub fn advance(&self, advance: &Advance<'_>) -> Result<Advanced> {
         let Advance { branch, from, to, why, retire } = *advance;
         let checkout = self.checkout_of(branch)?;
@@ -54,6 +54,7 @@ impl Git {
         let output = child.wait_with_output().context("move the branch")?;
 
         if moved {
+            checkout.iter().for_each(Self::forget_landing);
             Ok(Advanced::Done)
         } else if let Some(obstacle) = obstacle? {
             Ok(Advanced::Obstructed(obstacle))

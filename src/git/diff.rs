@@ -155,7 +155,7 @@ impl Git {
     }
 
     /// What to diff for `version`, unless it is too large or a partial clone lacks it.
-    pub(super) fn content(&self, version: Option<Version>) -> Result<Option<Vec<u8>>> {
+    pub fn content(&self, version: Option<Version>) -> Result<Option<Vec<u8>>> {
         match version {
             None => Ok(Some(Vec::new())),
             Some(Version { kind: EntryKind::Commit, id }) => Ok(Some(format!("commit {id}\n").into_bytes())),

@@ -71,8 +71,12 @@ impl Git {
         {
             return Ok(None);
         }
-        let id = self.repo.write_blob(merged).context("store a file")?.detach();
+        let id = self.store_blob(&merged)?;
         Ok(Some(Some(Version { kind: if base.0 == head.0 { onto.0 } else { head.0 }, id })))
+    }
+
+    pub fn store_blob(&self, content: &[u8]) -> Result<ObjectId> {
+        Ok(self.repo.write_blob(content).context("store a file")?.detach())
     }
 
     /// The files that `new` changes and leaves with zz's conflict markers.

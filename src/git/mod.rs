@@ -216,6 +216,27 @@ impl Git {
         self.repo.write_object(commit).map(commit_id).context("write a commit")
     }
 
+    pub fn signs(&self) -> bool {
+        self.repo.config_snapshot().boolean("commit.gpgSign") == Some(true)
+    }
+
+    /// Signed, if the user signs theirs. Git does that, with whatever key and program they have set.
+    pub fn commit_as_the_user_would(
+        &self,
+        tree: ObjectId,
+        parent: &CommitId,
+        author: &Person,
+        message: &str,
+    ) -> Result<CommitId> {
+        if !self.signs() {
+            return self.commit(tree, Some(parent), author, message);
+        }
+        let command =
+            GitCommand::new(self.repo.git_dir(), ["--git-dir=.", "commit-tree", "-S", "-p", parent, &tree.to_string()]);
+        let command = command.env("GIT_AUTHOR_NAME", &author.name).env("GIT_AUTHOR_EMAIL", &author.email);
+        Ok(command.input(message).without_terminal().object_id()?.to_string().into())
+    }
+
     /// A shard's commit has one parent, which is its change's base.
     pub fn parent_of(&self, commit: &CommitId) -> Result<CommitId> {
         let parent = self.commit_info(commit)?.parents.into_iter().next();

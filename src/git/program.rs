@@ -73,6 +73,12 @@ impl GitCommand {
 
     /// Outside the terminal's foreground, an `ssh` that asked for a password there would be stopped for ever.
     #[must_use]
+    pub fn input(mut self, text: &str) -> Self {
+        self.input = text.into();
+        self
+    }
+
+    #[must_use]
     pub fn without_terminal(self) -> Self {
         self.env("SSH_ASKPASS_REQUIRE", "force")
     }

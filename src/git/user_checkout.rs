@@ -14,9 +14,12 @@ use gix::ObjectId;
 use gix::objs::tree::EntryKind;
 
 use super::{Change, Git, GitCommand, Version};
+use crate::config;
 use crate::error::{Context, Result};
 use crate::protocol::CommitId;
 
+/// In the git folder for as long as the files may be ahead of the branch.
+const LANDING: &str = "zz-landing";
 /// Files in a git folder that mark an operation as under way.
 const OPERATIONS: [(&str, &str); 5] = [
     ("rebase-merge", "rebase"),
@@ -33,6 +36,8 @@ pub enum Obstacle {
     Operation(&'static str),
     /// Git declined, in these words.
     Refused(String),
+    /// What git said when it could not sign the commit.
+    Unsigned(String),
 }
 
 enum Plan {
@@ -92,10 +97,67 @@ impl Git {
             }
             Plan::Clear(paths) => paths,
         };
+        let sizes = self
+            .changes(self.tree_of(from)?, self.tree_of(to)?)?
+            .into_iter()
+            .filter_map(|it| self.size_of(it.new?.id).ok()?);
+        config::check_room(self.root(), sizes.sum())?;
+        config::write_file(&self.repo.git_dir().join(LANDING), format!("{from} {to}").as_bytes())?;
         // `read-tree` checks every file again before it writes any, which covers an edit made since the plan.
         let read_tree = GitCommand::new(self.root(), ["read-tree", "-m", "-u", "--no-recurse-submodules", from, to]);
         let updated = self.update_index(&to_stage, None).and_then(|()| read_tree.run());
         Ok(updated.err().map(|error| Obstacle::Refused(error.message)))
+    }
+
+    pub(super) fn forget_landing(&self) {
+        let _ = fs::remove_file(self.repo.git_dir().join(LANDING));
+    }
+
+    /// After a landing that a kill or a full disk broke off, takes out of the user's checkout what it had written
+    /// there. The next batch may be another, and would take those files for the user's work.
+    pub fn take_back_broken_landing(&self, branch: &str) -> Result<()> {
+        let Some(checkout) = self.checkout_of(branch)? else { return Ok(()) };
+        let record = fs::read_to_string(checkout.repo.git_dir().join(LANDING)).unwrap_or_default();
+        if let Some((from, to)) = record.split_once(' ').filter(|(from, _)| checkout.head().as_deref() == Some(from)) {
+            checkout.take_back(&from.into(), &to.into())?;
+        }
+        checkout.forget_landing();
+        Ok(())
+    }
+
+    fn take_back(&self, from: &CommitId, to: &CommitId) -> Result<()> {
+        let mut changes = self.changes(self.tree_of(from)?, self.tree_of(to)?)?;
+        changes.retain(|it| {
+            [it.old, it.new].iter().flatten().all(|it| it.kind != EntryKind::Commit)
+                && self.can_hold_a_file(as_path(&it.path))
+        });
+        let (staged, working) =
+            (self.index_entries(None)?, self.working_versions(changes.iter().map(|it| it.path.clone()).collect())?);
+        changes.retain(|change| {
+            let (staged, working) = (staged.get(&change.path).copied(), working.get(&change.path).copied());
+            let is_start_of = |whole: Vec<u8>| {
+                fs::read(self.root().join(as_path(&change.path))).is_ok_and(|part| whole.starts_with(&part))
+            };
+            let is_half_written =
+                || working.is_none() || change.new.and_then(|new| self.blob(new.id).ok()).is_some_and(is_start_of);
+            [change.old, change.new].contains(&staged)
+                && working != change.old
+                && (working == change.new || is_half_written())
+        });
+        let (kept, added): (Vec<_>, Vec<_>) = changes.iter().partition(|change| change.old.is_some());
+        if !changes.is_empty() {
+            let unstage =
+                self.with_index(None, &["reset", "--quiet", from, "--pathspec-from-file=-", "--pathspec-file-nul"]);
+            unstage.paths(changes.iter().map(|it| &it.path)).run()?;
+            added
+                .iter()
+                .try_for_each(|it| fs::remove_file(self.root().join(as_path(&it.path))))
+                .context("take back a landing")?;
+            self.with_index(None, &["checkout-index", "--force", "--index", "-z", "--stdin"])
+                .paths(kept.iter().map(|it| &it.path))
+                .run()?;
+        }
+        Ok(())
     }
 
     /// The merge, rebase or the like that is under way.

@@ -42,6 +42,23 @@ impl Ask {
         description_in(&self.payload)
     }
 
+    /// Empty unless it has been split, and not closed by hand since.
+    pub fn subtasks(&self) -> Vec<AskId> {
+        self.answer
+            .as_ref()
+            .and_then(|answer| Vec::deserialize(answer.payload.get("subtasks")?).ok())
+            .unwrap_or_default()
+    }
+
+    /// Where it stands in the queue. A change that has come back is finished before a new one is begun.
+    pub fn urgency(&self) -> Class {
+        if self.kind == AskKind::Work && self.payload.get("feedback").is_some() {
+            Class::Resolve
+        } else {
+            self.kind.class()
+        }
+    }
+
     pub fn payload_as<T: DeserializeOwned>(&self) -> Result<T> {
         T::deserialize(&self.payload).map_err(|cause| {
             Error::invalid(format!("The payload of Ask {} does not suit a `{}` Ask: {cause}.", self.id, self.kind))
@@ -253,14 +270,25 @@ pub struct Task {
     /// In a follow-up: the commit message so far.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
-    /// The gist of the conversation that it came from.
+    /// The gist of the conversation that it came from, or the task that it is part of.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub background: Option<String>,
+    /// How many splits it has come from.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub depth: u32,
+}
+
+fn is_zero(number: &u32) -> bool {
+    *number == 0
 }
 
 impl Task {
     pub fn new(description: impl Into<String>) -> Self {
         Self { description: description.into(), ..Self::default() }
+    }
+
+    pub fn may_be_split(&self) -> bool {
+        self.depth < limits::SPLIT_DEPTH && self.feedback.is_none()
     }
 }
 

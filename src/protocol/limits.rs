@@ -16,6 +16,13 @@ pub const INPUT_FILE_BYTES: u64 = 32 << 20;
 pub const ATTEMPTS: u32 = 3;
 /// A worker's death is rarely the Ask's fault, so it has a looser bound of its own.
 pub const LOST_WORKERS: u32 = 10;
+/// Times that a task's conflicts are resolved, and others still land first, before a person is asked.
+pub const CONFLICTS: usize = 20;
+/// Changes that are verified and landed together.
+pub const BATCH: u64 = 100;
+pub const SUBTASKS: usize = 16;
+/// A sub-task's sub-task is not split again.
+pub const SPLIT_DEPTH: u32 = 2;
 pub const TOKENS_PER_TASK: u64 = 10_000_000;
 
 /// Checks text that a person or a model wrote for the queue. `what` names it in the error.

@@ -9,6 +9,7 @@ pub mod limits;
 pub mod pattern;
 mod repo;
 mod rung;
+mod subtask;
 mod task_list;
 
 pub use ask::*;
@@ -18,6 +19,7 @@ pub use id::*;
 pub use lane::*;
 pub use repo::*;
 pub use rung::*;
+pub use subtask::SubTask;
 pub use task_list::{TaskList, parse_task_list};
 
 pub use jiff::Timestamp;

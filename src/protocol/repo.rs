@@ -76,6 +76,8 @@ pub struct Settings {
     pub description: String,
     pub branch: String,
     pub review: ReviewPolicy,
+    /// Workers begin no new task while this many changes wait for review.
+    pub review_limit: u64,
     pub verify: Option<String>,
     /// Seconds, for `prepare` too.
     pub verify_timeout: u64,
@@ -99,6 +101,7 @@ pub struct SettingsPatch {
     pub description: Option<String>,
     pub branch: Option<String>,
     pub review: Option<ReviewPolicy>,
+    pub review_limit: Option<u64>,
     pub verify: Option<String>,
     pub verify_timeout: Option<u64>,
     pub prepare: Option<String>,
@@ -115,6 +118,7 @@ impl Settings {
             description: String::new(),
             branch,
             review,
+            review_limit: 50,
             verify: None,
             verify_timeout: 30 * 60,
             prepare: None,
@@ -132,6 +136,7 @@ impl Settings {
             description: patch.description.unwrap_or(self.description),
             branch: patch.branch.unwrap_or(self.branch),
             review: patch.review.unwrap_or(self.review),
+            review_limit: patch.review_limit.unwrap_or(self.review_limit).max(1),
             verify: command(patch.verify, self.verify),
             verify_timeout: patch.verify_timeout.unwrap_or(self.verify_timeout),
             prepare: command(patch.prepare, self.prepare),

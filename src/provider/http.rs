@@ -1,6 +1,8 @@
 //! Requests to a provider, with every way of failing turned into a [`Failure`].
 
 use std::io;
+use std::sync::PoisonError;
+use std::time::{Duration, Instant};
 
 use futures_util::{Stream, StreamExt};
 use reqwest::{Client, RequestBuilder, Response};
@@ -13,6 +15,8 @@ use crate::net::{self, Redirects};
 
 /// Streamed replies spend a few hundred bytes on each token.
 const MAX_BODY_BYTES: usize = 64 << 20;
+
+const USUAL_LIMIT_WAIT: Duration = Duration::from_millis(500);
 
 pub struct Endpoint {
     pub provider: Provider,
@@ -50,12 +54,24 @@ impl Endpoint {
             let is_bearer = *name != "anthropic" || *variable == "ANTHROPIC_AUTH_TOKEN";
             request = if is_bearer { request.bearer_auth(key) } else { request.header("x-api-key", key) };
         }
+        let limit = || self.provider.limited_until.lock().unwrap_or_else(PoisonError::into_inner);
+        while let Some(wait) = { limit().and_then(|until| until.checked_duration_since(Instant::now())) } {
+            // Not all at the same moment, which would only meet the limit again.
+            tokio::time::sleep(wait.mul_f64(1.0 + fastrand::f64() / 4.0)).await;
+        }
         let response = request.send().await.map_err(|cause| self.not_sent(cause.without_url()))?;
         if response.status().is_success() {
             return Ok(response);
         }
         let (status, headers) = (response.status().as_u16(), response.headers().clone());
-        Err(Failure::from_response(&self.provider, status, &headers, &self.text(response).await.unwrap_or_default()))
+        let failure =
+            Failure::from_response(&self.provider, status, &headers, &self.text(response).await.unwrap_or_default());
+        let wait = failure.retry_after.unwrap_or(USUAL_LIMIT_WAIT);
+        if status == 429 && failure.kind == FailureKind::Busy && wait <= super::MAX_RETRY_WAIT {
+            let mut until = limit();
+            *until = until.max(Some(Instant::now() + wait));
+        }
+        Err(failure)
     }
 
     fn not_sent(&self, cause: reqwest::Error) -> Failure {

@@ -1,7 +1,8 @@
 //! Which provider and model to use, and where it is.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use reqwest::Url;
 
@@ -41,6 +42,8 @@ pub struct Provider {
     pub(super) context_window: Option<u64>,
     /// Only silence is timed, never a whole reply.
     pub(super) patience: Duration,
+    /// Until when it has asked to be left alone. All who use a clone of this wait.
+    pub(super) limited_until: Arc<Mutex<Option<Instant>>>,
 }
 
 /// A provider as the environment describes it.
@@ -151,6 +154,7 @@ impl Provider {
             is_named: named.or(model).is_some(),
             model: model.or(default_model).map(str::to_owned),
             fallback: None,
+            limited_until: Arc::default(),
             base,
             key,
             headers: server.map(|own| own.headers.clone()).unwrap_or_default(),

@@ -106,7 +106,7 @@ impl Tx<'_> {
                 (*ask.repo).into(),
                 (*ask.lane).into(),
                 ask.kind.to_string().as_str().into(),
-                Value::name(Some(ask.kind.class())),
+                Value::name(Some(ask.urgency())),
                 Value::name(Some(ask.status)),
                 (*ask.from).into(),
                 ask.priority.into(),
@@ -197,6 +197,13 @@ impl Tx<'_> {
         self.asks_where(
             "status = 'open' AND repo = ?1 AND class = ?2 AND sender <> ?3 ORDER BY priority DESC, seq LIMIT ?4",
             &[(**repo).into(), Value::name(Some(class)), not_from.map_or("", |agent| agent).into(), limit.into()],
+        )
+    }
+
+    pub fn open_reviews(&self, repo: &Slug) -> Result<u64> {
+        self.number(
+            "SELECT COUNT(*) FROM asks WHERE status = 'open' AND repo = ?1 AND class = 'review'",
+            &[(**repo).into()],
         )
     }
 

@@ -5,6 +5,7 @@ mod highlight;
 mod imports;
 mod languages;
 mod markdown;
+mod merge;
 pub mod shell;
 mod symbols;
 
@@ -12,6 +13,7 @@ use std::ops::Range;
 
 pub use highlight::Token;
 pub use imports::imported;
+pub use merge::merge_additions;
 
 const MARKDOWN: [&str; 3] = ["md", "markdown", "mdx"];
 

@@ -81,6 +81,7 @@ pub enum Action {
     NewLine,
     Expand,
     History,
+    Unqueue,
     Editor,
 }
 
@@ -113,6 +114,7 @@ const TABLE: &[Row] = {
         (&[Assist], NewLine, "new_line", "ctrl+j", "Or shift+enter, alt+enter"),
         (&[Assist], Expand, "expand", "ctrl+o", "Show tool output, or hide it"),
         (&[Assist], History, "history", "ctrl+r", "Search what you have sent"),
+        (&[Assist], Unqueue, "edit_queued", "alt+up", "Edit the last message queued"),
         (&[Assist], Editor, "editor", "ctrl+g", "Edit the draft in $EDITOR"),
         (&[Lanes, Unclaimed], Claim, "claim", "c", "Claim it, and work in chat"),
         (&[Unclaimed], Status, "status", "s", "Filter by status"),

@@ -8,7 +8,7 @@ use crate::agent::context::Brief;
 use crate::agent::{Emit, Role, Session};
 use crate::error::Error;
 use crate::forge::ops::Release;
-use crate::protocol::{Event, Level, Task};
+use crate::protocol::{Event, Level, SubTask, Task, parse_task_list};
 use crate::text;
 use crate::workspace::{Access, Checkout, Ending, Run, Shell};
 
@@ -45,18 +45,46 @@ impl<'a> Author<'a> {
         };
         let (writer, request) = match &job.worker.options.exec {
             Some(command) => {
+                task.decompose
+                    .then(|| job.note(Level::Warning, "only a model can split a task, so the program does it whole"));
                 let toolbox = job.toolbox(Role::Author, checkout)?;
                 let writer =
                     Writer::Program { command, shell: checkout.shell().clone().into(), briefing: toolbox.briefing() };
                 (writer, brief.compose(&toolbox, toolbox.room())?.request)
             }
             None => {
-                let session = job.session(Role::Author, checkout, emit).await?;
+                let may_split = task.may_be_split() && job.claim.lane.task.as_ref() == Some(&job.claim.ask.id);
+                let mut session = job
+                    .session(if may_split && task.decompose { Role::Planner } else { Role::Author }, checkout, emit)
+                    .await?;
+                may_split.then(|| session.allow_splitting());
                 let request = session.request_for(brief)?;
                 (Writer::Model(Box::new(session)), request)
             }
         };
         Ok(Self { writer, request, description: task.description.clone(), emit })
+    }
+
+    pub fn only_plans(&self) -> bool {
+        matches!(&self.writer, Writer::Model(session) if session.role() == Role::Planner)
+    }
+
+    /// What it has split the task into, if it has. A planner that cannot call tools has `said` them as a list.
+    pub fn subtasks(&self, said: &str) -> Option<Vec<SubTask>> {
+        let Writer::Model(session) = &self.writer else { return None };
+        let is_list = self.only_plans() && said.lines().any(|line| line.starts_with(['-', '*', '1']));
+        let listed = || {
+            parse_task_list(said)
+                .tasks
+                .into_iter()
+                .map(|description| SubTask { description, after: Vec::new() })
+                .collect()
+        };
+        session
+            .toolbox()
+            .take_subtasks()
+            .or_else(|| is_list.then(listed))
+            .filter(|tasks: &Vec<_>| SubTask::check_all(tasks).is_ok())
     }
 
     /// Does the task, or mends the `problem` with what it did before. Returns its summary.

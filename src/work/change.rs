@@ -4,11 +4,11 @@ use super::author::Author;
 use super::job::{Job, Stop};
 use crate::agent::Role;
 use crate::error::Result;
-use crate::forge::ops::{ChangesetSubmit, Release, ShardSave};
+use crate::forge::ops::{AskSplit, ChangesetSubmit, Release, ShardSave};
 use crate::git::{Git, Merged};
 use crate::protocol::{Check, CommitId, Event, Lane, Level, Phase, Task, message_for};
 use crate::text;
-use crate::workspace::{Checkout, Pool, Purpose, paths_of};
+use crate::workspace::{self, Checkout, Pool, Purpose, paths_of};
 
 /// Times that an author writes within one claim: once, and then to mend what the checks find.
 const ROUNDS: u32 = 4;
@@ -81,7 +81,7 @@ impl Job {
         let shard = Shard { checkout: self.checkout(&self.claim.repo, Purpose::Work)?, git, base, caution: None };
         let lane = self.adopt_rescued_work(&shard.git).await?;
         let start = match &lane.head {
-            Some(head) => shard.git.merge(&shard.git.parent_of(head)?, head, &shard.base)?,
+            Some(head) => workspace::merge(&shard.git, &shard.git.parent_of(head)?, head, &shard.base)?,
             None => Merged { tree: shard.git.tree_of(&shard.base)?, conflicts: Vec::new() },
         };
         if let Some(failed) = self.fill_and_prepare(&shard.checkout, &shard.base, start.tree).await? {
@@ -89,7 +89,7 @@ impl Job {
         }
         shard.checkout.mark_unsaved(Pool::rescue_ref(&lane), &shard.base)?;
 
-        let mut notes = self.notes_for_author(&shard, &lane, task, &start)?;
+        let mut notes = self.notes_for_author(&lane, task, &start);
         let caution = unmarked_conflicts(&shard, &lane, &start)?;
         notes.extend(caution.iter().map(|caution| format!("{caution} Decide which is right, and put it in place.")));
         Ok((Shard { caution, ..shard }, notes))
@@ -101,7 +101,7 @@ impl Job {
         let Some(head) = git.find_ref(&name) else { return Ok(self.claim.lane.clone()) };
         let lane = self.client().call(ShardSave { ticket: self.claim.ticket(), head }).await?;
         git.delete_refs([name.as_str()])?;
-        self.note(Level::Info, "carrying on from the files that a lost worker left");
+        self.note(Level::Info, "carrying on from the files that were left unsaved");
         Ok(lane)
     }
 
@@ -113,27 +113,23 @@ impl Job {
         }
     }
 
-    fn notes_for_author(&self, shard: &Shard, lane: &Lane, task: &Task, start: &Merged) -> Result<Vec<String>> {
+    fn notes_for_author(&self, lane: &Lane, task: &Task, start: &Merged) -> Vec<String> {
         let mut notes = Vec::new();
         if lane.head.is_some() {
             notes.push(format!("Earlier work on this task is already in the files: {}.", text::some_of(&lane.scope)));
         }
-        notes.extend(task.background.as_ref().map(|gist| format!("It comes from this conversation:\n{gist}")));
+        notes.extend(task.background.as_ref().map(|gist| format!("Background:\n{gist}")));
         notes.extend(task.feedback.clone());
         notes
             .extend(self.claim.ask.reason.as_ref().map(|reason| format!("The last attempt ended like this: {reason}")));
-        if let Some(head) = lane.head.as_ref().filter(|_| !start.conflicts.is_empty()) {
-            let landed = shard.git.log(Some(&shard.git.parent_of(head)?), &shard.base)?.take(20);
-            let landed: Vec<_> =
-                landed.map(|commit| Ok(text::headline(&commit?.message, 100))).collect::<Result<_>>()?;
+        if !start.conflicts.is_empty() {
             notes.push(format!(
                 "Other changes landed in the meantime, and conflict with this one in: {}. Edit those files so that both \
-                 this task and what landed are kept, and remove every conflict marker. What landed:\n- {}",
+                 this task and what landed are kept, and remove every conflict marker.",
                 start.conflicts.join(", "),
-                landed.join("\n- "),
             ));
         }
-        Ok(notes)
+        notes
     }
 
     async fn write_and_submit(&self, shard: &Shard, task: &Task, notes: &[String]) -> Result<(), Stop> {
@@ -145,6 +141,18 @@ impl Job {
             round += 1;
             self.enter(Phase::Working);
             let said = author.write(feedback.as_deref()).await?;
+            if let Some(tasks) = author.subtasks(&said) {
+                // Whatever it had begun stays in the shard.
+                self.save_draft(shard).await?;
+                let posted = self.client().call(AskSplit { ticket: self.claim.ticket(), tasks }).await?;
+                let ids = Vec::from_iter(posted.iter().map(|ask| ask.id.to_string()));
+                self.note(Level::Success, format!("split into {}", ids.join(", ")));
+                return Ok(());
+            }
+            if author.only_plans() && round < ROUNDS {
+                feedback = Some("Finish by splitting the task.".to_owned());
+                continue;
+            }
             let summary = take_subject(&said, &mut message);
             let problem = match self.check_change(shard, &message).await? {
                 Ok(passed) => {

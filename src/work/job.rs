@@ -7,6 +7,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Outage, Update, Worker};
 use crate::agent::{Budget, Emit, Halt, Knowledge, Role, Session, Setup, Toolbox};
+use crate::config;
 use crate::error::{Error, ErrorKind, Result};
 use crate::forge::Client;
 use crate::forge::ops::{AskRelease, AskRenew, Release, TranscriptAppend};
@@ -68,7 +69,7 @@ pub(super) struct Job {
     pub worker: Arc<Worker>,
     pub claim: Claim,
     pub cancel: CancellationToken,
-    number: usize,
+    pub number: usize,
     unsent: Unsent,
 }
 
@@ -114,8 +115,16 @@ impl Job {
         outage
     }
 
+    /// On a full disk anything may fail, through no fault of an Ask's.
+    pub fn check_the_disk(&self) -> Result<()> {
+        [self.worker.at.home.path(), &self.claim.repo.git_dir]
+            .into_iter()
+            .try_for_each(|path| config::check_room(path, 0))
+    }
+
     async fn let_go(&self, stop: Stop) -> Option<Outage> {
-        let (why, outage) = match stop {
+        let (why, outage) = match self.check_the_disk().map_or_else(|full| Stop::Outage(Outage::Disk(full)), |()| stop)
+        {
             Stop::Release(why) => (why, None),
             Stop::Outage(outage) => (Release::Freely, Some(outage)),
             Stop::LostClaim => (Release::Freely, None),

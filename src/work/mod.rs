@@ -2,6 +2,7 @@
 
 mod author;
 mod change;
+mod gc;
 mod job;
 mod land;
 pub mod onboard;
@@ -18,6 +19,7 @@ use tokio::task::JoinSet;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+pub use gc::collect_garbage;
 pub use job::keep_claim;
 pub use pair::Pair;
 
@@ -164,6 +166,8 @@ pub enum Update {
 enum Outage {
     /// The provider may come back.
     Provider(Failure),
+    /// It may be given room.
+    Disk(Error),
     /// The user has to act.
     Setup(Error),
 }
@@ -193,6 +197,8 @@ pub async fn run(
     // A repo that has moved would otherwise cost each of its Asks all their attempts.
     for repo in &options.repos {
         Git::open(&repo.git_dir)?.tip(&repo.settings.branch)?;
+        // What stays is tried again the next time.
+        let _ = gc::reclaim(&at, repo, gc::IDLE_LIFE, &mut Default::default());
     }
     let at = Surroundings { client: at.client.autonomous(), ..at };
     let worker = Arc::new(Worker::new(at, options, updates));
@@ -207,6 +213,8 @@ pub async fn run(
         busy_jobs,
         paused_until: None,
         pause: FIRST_PAUSE,
+        is_disk_full: false,
+        is_held_back: false,
         fault: None,
     }
     .run()
@@ -255,6 +263,9 @@ struct Loop {
     steering: watch::Receiver<Steering>,
     paused_until: Option<Instant>,
     pause: Duration,
+    /// The pause is for every kind of Ask.
+    is_disk_full: bool,
+    is_held_back: bool,
     /// Once set, only landings are finished, and then the loop ends with it.
     fault: Option<Error>,
 }
@@ -298,7 +309,11 @@ impl Loop {
 
     fn classes(&self) -> Vec<Class> {
         let options = &self.worker.options;
-        let has_model = options.model.is_some() && self.paused_until.is_none_or(|until| until <= Instant::now());
+        let is_paused = self.paused_until.is_some_and(|until| until > Instant::now());
+        if is_paused && self.is_disk_full {
+            return Vec::new();
+        }
+        let has_model = options.model.is_some() && !is_paused;
         let can_take =
             |class: Class| (has_model || !options.needs_model(class)) && (self.fault.is_none() || class == Class::Land);
         Class::FOR_WORKERS.into_iter().filter(|&class| options.scope.covers(class) && can_take(class)).collect()
@@ -315,7 +330,20 @@ impl Loop {
             match self.worker.at.client.call(request).await {
                 Ok(Next::Claimed(claim)) => self.start(job, *claim),
                 Ok(Next::Soon) => return true,
-                Ok(Next::Nothing) => break,
+                Ok(Next::HeldBack(repo)) => {
+                    if !std::mem::replace(&mut self.is_held_back, true) {
+                        let advice = "Review some, or raise `zz repo set --review-limit`.";
+                        self.worker.note(
+                            Level::Warning,
+                            format!("New tasks wait, as {} has many changes to review. {advice}", repo.name()),
+                        );
+                    }
+                    break;
+                }
+                Ok(Next::Nothing) => {
+                    self.is_held_back = false;
+                    break;
+                }
                 Err(error) if self.worker.options.until_idle => {
                     self.fault = Some(error);
                     break;
@@ -351,17 +379,18 @@ impl Loop {
     }
 
     fn suffer(&mut self, outage: Outage) {
-        match outage {
-            Outage::Provider(failure) if !self.worker.options.until_idle => {
-                let pause = failure.retry_after.unwrap_or_default().clamp(self.pause, Duration::from_secs(86_400));
-                self.paused_until = Some(Instant::now() + pause);
-                self.pause = (self.pause * 2).min(LONGEST_PAUSE);
-                self.worker.note(
-                    Level::Error,
-                    format!("{} Pausing for {}.", failure.error.with_hint(), text::brief_duration(pause)),
-                );
+        self.is_disk_full = matches!(outage, Outage::Disk(_));
+        let (error, asked) = match outage {
+            Outage::Provider(failure) if !self.worker.options.until_idle => (failure.error, failure.retry_after),
+            Outage::Disk(error) if !self.worker.options.until_idle => (error, None),
+            Outage::Provider(Failure { error, .. }) | Outage::Disk(error) | Outage::Setup(error) => {
+                self.paused_until = self.is_disk_full.then(|| Instant::now() + LONGEST_PAUSE);
+                return self.fault = Some(error);
             }
-            Outage::Provider(Failure { error, .. }) | Outage::Setup(error) => self.fault = Some(error),
-        }
+        };
+        let pause = asked.unwrap_or_default().clamp(self.pause, Duration::from_secs(86_400));
+        self.paused_until = Some(Instant::now() + pause);
+        self.pause = (self.pause * 2).min(LONGEST_PAUSE);
+        self.worker.note(Level::Error, format!("{} Pausing for {}.", error.with_hint(), text::brief_duration(pause)));
     }
 }

@@ -36,7 +36,7 @@ impl From<Stop> for Error {
                 Self::failed(why)
             }
             Stop::Release(_) => Self::interrupted(),
-            Stop::Outage(Outage::Setup(error)) => error,
+            Stop::Outage(Outage::Setup(error) | Outage::Disk(error)) => error,
             Stop::Outage(Outage::Provider(failure)) => failure.error,
             Stop::LostClaim => Self::new(crate::error::ErrorKind::LostClaim, "Your claim has ended."),
         }
@@ -57,7 +57,7 @@ impl Pair {
         at.client.call(AskClaim { repo, id: ask.id, lane: None, lease_ms: None }).await
     }
 
-    /// Checks out what `claim` is about. If that fails or `cancel` stops it, the Ask is left paused.
+    /// Checks out what `claim` is about. If that fails or `cancel` stops it, the Ask is left paused, or waiting for a red branch.
     pub async fn open(
         at: &Surroundings,
         claim: Claim,
@@ -71,16 +71,24 @@ impl Pair {
             CancellationToken::new(),
         );
         let opened =
-            cancel.run_until_cancelled(Self::check_out(&job)).await.unwrap_or_else(|| Err(Error::interrupted()));
-        if opened.is_err() {
-            job.client().call(AskRelease { ticket: job.claim.ticket(), why: Release::Pause }).await?;
-        }
-        let ((bench, opening), ended) = (opened?, CancellationToken::new());
+            cancel.run_until_cancelled(Self::check_out(&job)).await.unwrap_or(Err(Stop::Release(Release::Freely)));
+        let ((bench, opening), ended) = match opened {
+            Ok(opened) => (opened, CancellationToken::new()),
+            Err(stop) => {
+                let why = if let Stop::Release(red @ Release::BranchRed { .. }) = &stop {
+                    red.clone()
+                } else {
+                    Release::Pause
+                };
+                let ask = job.client().call(AskRelease { ticket: job.claim.ticket(), why }).await?;
+                return Err(Error::from(stop).hint(format!("The Ask is {}. Claim it again to retry.", ask.status)));
+            }
+        };
         let scribe = Some((tokio::spawn(job.write_transcript(ended.clone())), ended.drop_guard())).into();
         Ok(Self { job, bench, opening, scribe })
     }
 
-    async fn check_out(job: &Job) -> Result<(Bench, (String, Vec<String>))> {
+    async fn check_out(job: &Job) -> Result<(Bench, (String, Vec<String>)), Stop> {
         if job.claim.ask.kind.class() == Class::Review {
             let proposal: Proposal = job.claim.ask.payload_as()?;
             let checkout = job.checkout_at(&proposal.head)?;
@@ -111,12 +119,27 @@ impl Pair {
         }
     }
 
-    /// The commit that the change starts from.
-    pub fn base(&self) -> Result<CommitId> {
+    /// The commit that the change starts from, and for a review the one that it ends in.
+    pub fn commits(&self) -> Result<(CommitId, Option<CommitId>)> {
         match &self.bench {
-            Bench::Change(shard) => Ok(shard.base.clone()),
-            Bench::Review(_) => Ok(self.job.claim.ask.payload_as::<Proposal>()?.base),
+            Bench::Change(shard) => Ok((shard.base.clone(), None)),
+            Bench::Review(_) => self.job.claim.ask.payload_as().map(|it: Proposal| (it.base, Some(it.head))),
         }
+    }
+
+    /// A sentence for each unsaved draft of the task that other work has overtaken.
+    pub fn strays(&self) -> Result<Vec<String>> {
+        let (git, lane) = (self.job.git()?, format!("/{}-", self.job.claim.lane.id));
+        let names =
+            git.ref_names("refs/zz/rescued/")?.into_iter().filter(|name| name.contains(&lane) && !self.is_review());
+        let told = |name: String| {
+            let commit = git.find_ref(&name)?;
+            Some(format!(
+                "Other work overtook a draft, which is kept as {name}. `!git checkout {} -- .` brings its files here.",
+                commit.short()
+            ))
+        };
+        Ok(names.filter_map(told).collect())
     }
 
     /// Adds `event` to the Lane's transcript.

@@ -76,6 +76,7 @@ impl Job {
         let Some(command) = &checkout.repo().settings.verify else { return Ok(None) };
         self.enter(Phase::Verifying);
         let check = self.without_secrets(checkout, checkout.verify(command, tree).await?)?;
+        (!check.passed).then(|| self.check_the_disk()).transpose()?;
         self.emit(Event::Checked { check: check.clone() });
         Ok(Some(check))
     }
@@ -105,6 +106,13 @@ impl Job {
             checkout.fill(commit, tree)?;
         }
         self.verify(&checkout, tree).await
+    }
+
+    pub(super) fn is_known_to_be_red(&self, repo: &Repo, tip: &CommitId) -> bool {
+        let last = self.worker.baselines.try_lock();
+        last.is_ok_and(|last| {
+            last.as_ref().is_some_and(|it| it.failure.is_some() && it.of == (tip.clone(), repo.settings.clone()))
+        })
     }
 
     /// How the branch fails at `tip` with no change on it, if it does.

@@ -27,14 +27,17 @@ pub(super) struct Slot {
     _lock: File,
 }
 
-fn lock_file(folder: &Path) -> Result<File> {
-    let opened = fs::create_dir_all(folder).and_then(|()| File::create(folder.join("lock")));
+pub(super) const LOCK: &str = "lock";
+
+/// Its time is when it was last opened.
+pub(super) fn lock_file(folder: &Path) -> Result<File> {
+    let opened = fs::create_dir_all(folder).and_then(|()| File::create(folder.join(LOCK)));
     opened.context(format_args!("make a checkout in {}", folder.display()))
 }
 
 pub struct Pool {
-    folder: PathBuf,
-    repo: Repo,
+    pub(super) folder: PathBuf,
+    pub(super) repo: Repo,
     sandbox: Option<Sandbox>,
     env: Env,
     cancel: CancellationToken,
@@ -94,7 +97,7 @@ impl Pool {
     }
 
     /// The slot at `folder` with its work rescued, unless it is in use. One that cannot be rescued is left as it is.
-    fn take(&self, folder: PathBuf, purpose: Purpose, user: &Person) -> Result<Option<Checkout>> {
+    pub(super) fn take(&self, folder: PathBuf, purpose: Purpose, user: &Person) -> Result<Option<Checkout>> {
         let lock = lock_file(&folder)?;
         match lock.try_lock() {
             Err(fs::TryLockError::WouldBlock) => return Ok(None),

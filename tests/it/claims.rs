@@ -46,7 +46,7 @@ fn a_killed_workers_task_comes_back_with_its_files_and_its_commands_end() {
 
     // Another task takes the dead worker's checkout first.
     world.zz(&["repo", "ask", "echo other >other.txt", "--priority", "1"]).ok();
-    world.run_tasks().ok().says("carrying on from the files that a lost worker left");
+    world.run_tasks().ok().says("carrying on from the files that were left unsaved");
     assert_eq!(world.lane_of(&id)["scope"], json!(["first.txt", "second.txt"]));
 }
 

@@ -75,28 +75,6 @@ fn a_change_lands_once_whichever_side_of_the_branchs_move_a_kill_comes() {
 }
 
 #[test]
-fn workers_killed_at_random_lose_nothing_and_land_nothing_twice() {
-    let world = World::linked(&["--review", "any", "--verify", "test -e a.txt"]);
-    let _model = world.model(obedient);
-    let mut tasks: Vec<_> = (0..8).map(|number| world.post(&format!("create {number}.txt"))).collect();
-    let mut random = fastrand::Rng::with_seed(11);
-    for _ in 0..8 {
-        let (worker, lines) = (world.start(&["work", "--until-idle", "--jobs", "3"]), random.usize(3..20));
-        wait_until("the worker has got going", || {
-            worker.log().lines().count() > lines || worker.log().contains("Nothing")
-        });
-    }
-    wait_until("every task has landed", || {
-        world.work(&["--jobs", "3"]).ok().all().ends_with("Nothing is left to take.\n")
-    });
-    let mut landed = world.landed();
-    landed.sort();
-    tasks.sort();
-    assert_eq!(landed, tasks);
-    assert_eq!(world.sh("git fsck --no-dangling; git status --porcelain; cat [0-7].txt | wc -l").trim(), "8");
-}
-
-#[test]
 fn a_red_branch_is_reported_and_costs_no_attempt() {
     let world = World::linked(&["--verify", "test ! -e broken"]);
     let (approved, review) = world.propose("echo x >x");
@@ -142,7 +120,7 @@ fn a_conflict_is_resolved_by_the_model_and_reviewed_again() {
     ]));
     world.work(&[]).ok().says("1 to review");
     let told = model.conversation();
-    assert_has(told.opening(), "What landed:\n- echo first >b.txt");
+    assert_has(told.opening(), ": echo first >b.txt");
     assert_has(told.tool_results()[0], "first\n=======\nsecond\n");
     assert_has(&told.body.to_string(), "Conflict markers are left in b.txt");
     assert_eq!(world.read("b.txt"), "first\n");

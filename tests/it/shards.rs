@@ -128,6 +128,6 @@ fn a_kill_during_verify_saves_the_authors_files_and_not_verifys() {
     gate.wait_for(1);
     drop(worker);
     gate.open();
-    world.run_tasks().ok().says("lost worker");
+    world.run_tasks().ok().says("left unsaved");
     assert_eq!((world.in_shard(&id, "x"), &world.lane_of(&id)["scope"]), ("x\nx".into(), &json!(["x"])));
 }

@@ -22,7 +22,10 @@ fn an_ask_becomes_a_reviewed_verified_commit() {
 
     let author = model.conversation();
     assert_eq!(author.body["model"], "big");
-    assert_eq!(author.tools(), ["read", "grep", "glob", "ladder_search", "ladder_read", "edit", "write", "bash"]);
+    assert_eq!(
+        author.tools(),
+        ["read", "grep", "glob", "ladder_search", "ladder_read", "edit", "write", "bash", "decompose"]
+    );
     assert_has(author.system(), "Keep it short.");
     let results = author.tool_results();
     assert_eq!(results[..3], ["src/greet.sh", "src/greet.sh:1:echo helo", "echo helo\n"]);

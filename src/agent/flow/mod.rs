@@ -14,12 +14,12 @@ pub use outcome::{Code, Outcome, Setback, Warning};
 
 use super::context::{Brief, Focus};
 use super::smallfry::Smallfry;
-use super::{Budget, Conversation, Emit, Flow, Halt, Project, Role, Session};
+use super::{Budget, Conversation, Emit, Flow, Halt, Project, Role, Seen, Session};
 use crate::error::{Context, Error};
 use crate::git::Working;
 use crate::protocol::{Event, Level, Stage};
 use crate::provider::{Failure, FailureKind, Message, Provider};
-use crate::workspace::{Checkout, Journal, Shell};
+use crate::workspace::{Checkout, Journal, Shell, Snapshots};
 
 /// Times that the model writes: once, and then to mend what the checks find.
 const ATTEMPTS: u32 = 4;
@@ -60,6 +60,8 @@ pub struct Assignment {
     /// More for the model, which a transcript leaves out.
     pub notes: Vec<String>,
     pub smallfry: Option<Rc<Smallfry>>,
+    /// From the conversation's earlier turns.
+    pub seen: Seen,
 }
 
 /// Who it is for, which decides what becomes of the change.
@@ -203,7 +205,7 @@ impl Run<'_> {
         let places = places.transpose().context("search the Ladder")?.transpose();
         let places = places.inspect_err(|error| self.warn("LADDER_UNAVAILABLE", error.with_hint())).ok().flatten();
         let mut toolbox = project.toolbox(bench.shell.clone(), *flow);
-        toolbox.journal.clone_from(&bench.journal);
+        (toolbox.journal, toolbox.seen) = (bench.journal.clone(), self.assignment.seen.clone());
         (toolbox.smallfry, toolbox.is_in_chat) = (self.assignment.smallfry.clone(), *manner == Manner::Chat);
         let (stages, past) = (self.stages, conversation.past());
         let follow = |event| stages.follow(event);
@@ -228,6 +230,12 @@ impl Run<'_> {
         let result = self.converse(&mut session, &bench, request, verify.as_deref(), has_leftovers).await;
         session.toolbox().tell_of_edits(self.stages.emit);
         let result = self.end(&bench, result);
+        // Most turns of a chat change nothing, and their snapshots would push out those that matter.
+        if *manner == Manner::Chat
+            && bench.journal.as_ref().is_some_and(|it| it.commands() == 0 && it.changes().is_empty())
+        {
+            let _ = Snapshots(&project.git).remove(|hash| Some(hash) == self.outcome.snapshot.as_ref());
+        }
         if self.outcome.attempt.is_some() || self.assignment.is_dry {
             session.remark("[The changes of that turn were not kept. The files are as they were before it.]");
         }

@@ -1,13 +1,25 @@
-//! Starting sub-agents, and taking what they propose.
+//! Handing work to others: sub-tasks, sub-agents, and what those propose.
 
 use super::{Attempt, Done, Toolbox};
 use crate::agent::Emit;
 use crate::agent::smallfry::{Batch, Errand, Trade};
 use crate::error::{Error, Result};
+use crate::protocol::SubTask;
 use crate::text;
 use crate::workspace::{Snapshots, paths_of};
 
 impl Toolbox {
+    pub(super) fn decompose(&self, tasks: Vec<SubTask>) -> Attempt {
+        SubTask::check_all(&tasks).map_err(|error| error.message)?;
+        let brief = text::count(tasks.len(), "sub-task");
+        self.subtasks.as_ref().ok_or("This task cannot be split.")?.replace(Some(tasks));
+        Ok(Done::new("Recorded.".into(), brief))
+    }
+
+    pub fn take_subtasks(&self) -> Option<Vec<SubTask>> {
+        self.subtasks.as_ref()?.take()
+    }
+
     pub(super) async fn dispatch(&self, errands: Vec<Errand>, emit: Emit<'_>) -> Attempt {
         let smallfry = self.smallfry.as_ref().ok_or("There are no sub-agents here.")?;
         if !self.role.writes() && errands.iter().any(|errand| errand.role == Trade::Coder) {

@@ -37,6 +37,7 @@ impl Toolbox {
         if self.is_hidden(path) || self.is_hidden(&self.relative(&real)) {
             return Err(format!("Reading `{path}` is denied."));
         }
+        self.seen.mark(&real);
         Ok(self.masked(&edit::plain(&text_file(&real, path)?).to_str_lossy()))
     }
 
@@ -46,6 +47,7 @@ impl Toolbox {
 
     pub(super) fn read(&self, path: &str, offset: Option<usize>, limit: Option<usize>) -> Attempt {
         let real = self.locate(path)?;
+        self.seen.mark(&real);
         if let Ok(entries) = fs::read_dir(&real) {
             let name = |entry: fs::DirEntry| {
                 format!("{}{}", entry.file_name().display(), if entry.path().is_dir() { "/" } else { "" })
@@ -89,7 +91,10 @@ impl Toolbox {
     pub(super) fn write(&self, path: &str, content: &str) -> Attempt {
         let real = self.locate(path)?;
         let original = if real.exists() { text_file(&real, path)? } else { Vec::new() };
-        self.save(&real, path, &original, &edit::overwrite(&original, content)?)
+        if matches!(self.role, crate::agent::Role::Direct(_)) && self.seen.is_stale(&real) {
+            return Err(format!("`{path}` has changed since you read it, so it was not replaced. Read it again."));
+        }
+        self.save(&real, path, &original, &edit::overwrite(&original, content)?).inspect(|_| self.seen.mark(&real))
     }
 
     pub(super) fn delete(&self, path: &str) -> Attempt {

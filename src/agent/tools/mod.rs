@@ -8,8 +8,10 @@ mod hidden;
 mod paths;
 mod rungs;
 mod search;
+mod seen;
 mod spec;
 
+use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::Instant;
 
@@ -17,13 +19,14 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+pub use seen::Seen;
 pub use spec::Tool;
 
 use super::context::DEFAULT_BUDGET;
 use super::smallfry::Smallfry;
 use super::{Emit, Kind, Knowledge, Permissions, Role};
 use crate::config::Config;
-use crate::protocol::{Decision, Event, Grantor, Level, ToolStatus};
+use crate::protocol::{Decision, Event, Grantor, Level, SubTask, ToolStatus};
 use crate::provider::{ToolCall, ToolSpec};
 use crate::secrets::Secrets;
 use crate::text;
@@ -69,6 +72,9 @@ pub struct Toolbox {
     /// Where changes have to be undone or carried elsewhere.
     pub(super) journal: Option<Rc<Journal>>,
     pub(super) smallfry: Option<Rc<Smallfry>>,
+    /// For a task that may be split: what the model has split it into.
+    pub(super) subtasks: Option<RefCell<Option<Vec<SubTask>>>>,
+    pub(super) seen: Seen,
     /// A person reads each reply, and can answer.
     pub(super) is_in_chat: bool,
     /// The size of the opening prompt.
@@ -93,6 +99,8 @@ impl Toolbox {
             role,
             journal: None,
             smallfry: None,
+            subtasks: None,
+            seen: Seen::default(),
             is_in_chat: false,
             context_chars,
         };
@@ -112,6 +120,7 @@ impl Toolbox {
             .iter()
             .copied()
             .chain(delegating.into_iter().flatten().filter(|_| self.smallfry.is_some()))
+            .chain(self.subtasks.as_ref().map(|_| Tool::Decompose))
             .collect()
     }
 
@@ -171,7 +180,7 @@ impl Toolbox {
             Tool::Glob | Tool::LadderSearch | Tool::LadderRead | Tool::AgentDispatch | Tool::ProposalApply => {
                 self.permissions.on_search(tool.kind(), "")
             }
-            Tool::Review => Decision::allowed(Grantor::Auto, "It changes nothing."),
+            Tool::Review | Tool::Decompose => Decision::allowed(Grantor::Auto, "It changes nothing."),
         };
         decide(decision.clone());
         match tool {
@@ -181,12 +190,13 @@ impl Toolbox {
             Tool::Glob => self.glob(&text("pattern")?),
             Tool::LadderSearch => self.ladder_search(text("query")?).await,
             Tool::LadderRead => self.ladder_read(text("path")?).await,
-            Tool::Edit => self.edit(&text("path")?, &text("old")?, &text("new")?),
+            Tool::Edit => self.seen.around(async { self.edit(&text("path")?, &text("old")?, &text("new")?) }).await,
             Tool::Write => self.write(&text("path")?, &text("content")?),
             Tool::Delete => self.delete(&text("path")?),
             Tool::AgentDispatch => self.dispatch(argument(given, "agents")?, emit).await,
             Tool::ProposalApply => self.apply_proposal(&text("id")?),
-            Tool::Bash => self.bash(&text("command")?, &decision).await,
+            Tool::Decompose => self.decompose(argument(given, "tasks")?),
+            Tool::Bash => self.seen.around(self.bash(&text("command")?, &decision)).await,
             Tool::Review => {
                 let judgement =
                     Judgement::deserialize(given).map_err(|cause| format!("The arguments are wrong: {cause}."))?;

@@ -18,6 +18,7 @@ pub enum Tool {
     Delete,
     Bash,
     Review,
+    Decompose,
     AgentDispatch,
     ProposalApply,
 }
@@ -33,7 +34,7 @@ impl Tool {
             Self::Edit | Self::Write | Self::Delete | Self::ProposalApply => Kind::Edit,
             Self::AgentDispatch => Kind::Agent,
             Self::Bash => Kind::Bash,
-            Self::Review => Kind::Other,
+            Self::Review | Self::Decompose => Kind::Other,
         }
     }
 
@@ -75,6 +76,10 @@ impl Tool {
                 "Run up to 8 sub-agents side by side, and get their reports. An explorer researches and a reviewer reviews; both only read. A coder works in a copy of the files and returns a proposal. Each knows only its task, so make that complete. Use it for large work that splits well.",
                 &[("agents", "array", true)],
             ),
+            Self::Decompose => (
+                "Instead of doing the task, split it into up to 16 sub-tasks, which others do at the same time and which each pass the tests alone. Only for a large task with independent parts, before you edit. `after` has the positions (from 0) of earlier sub-tasks that one needs.",
+                &[("tasks", "array", true)],
+            ),
             Self::ProposalApply => {
                 ("Apply a coder's proposal to the files, whole or not at all.", &[("id", "string", true)])
             }
@@ -88,6 +93,10 @@ impl Tool {
         if let Some(agents) = properties.get_mut("agents") {
             let fields = json!({ "role": { "type": "string", "enum": ["explorer", "reviewer", "coder"] }, "task": { "type": "string" } });
             agents["items"] = json!({ "type": "object", "properties": fields, "required": ["role", "task"] });
+        }
+        if let Some(tasks) = properties.get_mut("tasks") {
+            let fields = json!({ "description": { "type": "string" }, "after": { "type": "array", "items": { "type": "integer" } } });
+            tasks["items"] = json!({ "type": "object", "properties": fields, "required": ["description"] });
         }
         let required: Vec<_> =
             parameters.iter().filter(|(.., is_required)| *is_required).map(|(name, ..)| name).collect();

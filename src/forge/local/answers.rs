@@ -37,8 +37,7 @@ impl Serve<AskAnswer> for Server {
             if ask.kind.class() == Class::Land && ask.work_lane.is_some() && op.settle_if_landed(&repo, &mut ask)? {
                 return Ok((ask.ask, true));
             }
-            op.answer(&mut ask, verdict, json!({ "reason": reason }))?;
-            op.follow_answer(&ask, verdict, follow_up, reason)?;
+            op.conclude(&mut ask, verdict, follow_up, reason)?;
             Ok((op.ask(&repo.slug, &ask.id)?.ask, false))
         })?;
         if had_landed {
@@ -96,6 +95,14 @@ impl Op<'_> {
         ask.answer =
             Some(Answer { verdict, by: self.caller.agent.clone(), autonomous: self.caller.autonomous, payload });
         self.tx.update_ask(ask)
+    }
+
+    /// Answers `ask`, and does all that follows from that.
+    pub(super) fn conclude(&self, ask: &mut AskRecord, verdict: Verdict, follow_up: bool, reason: &str) -> Result<()> {
+        let subtasks = ask.subtasks();
+        self.answer(ask, verdict, json!({ "reason": reason }))?;
+        self.close_subtasks(ask, &subtasks)?;
+        self.follow_answer(ask, verdict, follow_up, reason)
     }
 
     fn follow_answer(&self, ask: &Ask, verdict: Verdict, follow_up: bool, reason: &str) -> Result<()> {

@@ -61,7 +61,10 @@ impl Serve<AskSet> for Server {
             check_is_live(&ask)?;
             ask.priority = request.priority.unwrap_or(ask.priority);
             if let Some(after) = request.after {
-                if ask.kind == AskKind::SubmitChangeset || !matches!(ask.status, AskStatus::Open | AskStatus::Blocked) {
+                if ask.kind == AskKind::SubmitChangeset
+                    || ask.answer.is_some()
+                    || !matches!(ask.status, AskStatus::Open | AskStatus::Blocked)
+                {
                     return Err(Error::conflict(format!("It is too late to change what Ask {} waits for.", ask.id))
                         .hint(
                             "Only an open or blocked Ask can be reordered, and a landing always waits for its review.",
@@ -176,6 +179,11 @@ impl Op<'_> {
 
     /// People know a task by its first id, so any step's id stands for the step that the task is at.
     fn retry(&self, named: &AskRecord) -> Result<Ask> {
+        if !named.subtasks().is_empty() {
+            let error =
+                Error::conflict(format!("Ask {} was split. {}", named.id, named.reason.as_deref().unwrap_or_default()));
+            return Err(error.hint("Retry a sub-task, and it carries on."));
+        }
         let steps = self.steps(named)?;
         let is_closed = steps.first().is_some_and(|task| task.outcome == Some(Outcome::Failed));
         let held_up = steps.iter().find(|step| step.status == AskStatus::Stuck || step.wait.is_some());
@@ -200,6 +208,12 @@ impl Op<'_> {
         } else {
             let mut ask = held_up.unwrap_or(denied).clone();
             (ask.attempts, ask.lost_workers, ask.answer, ask.outcome, ask.reason) = (0, 0, None, None, None);
+            // A task that was closed with its sub-tasks is begun afresh.
+            let own_lane = ask.work_lane.clone();
+            ask.depends_on.retain(|id| {
+                self.ask(&named.repo, id)
+                    .is_ok_and(|it| Some(&it.lane) != own_lane.as_ref() || it.kind != AskKind::Work)
+            });
             self.reopen(&mut ask)?;
             self.tx.update_ask(&ask)?;
             ask.ask

@@ -142,7 +142,24 @@ impl Op<'_> {
 
     fn idle(&self, request: &AskClaimNext) -> Result<Next> {
         let is_landing = self.repos_landing()?.iter().any(|repo| request.repos.contains(repo));
-        Ok(if is_landing { Next::Soon } else { Next::Nothing })
+        if is_landing {
+            return Ok(Next::Soon);
+        }
+        for repo in self
+            .tx
+            .repos()?
+            .into_iter()
+            .filter(|repo| request.repos.contains(&repo.slug) && request.classes.contains(&Class::Work))
+        {
+            if self.is_behind_with_reviews(&repo)? && !self.tx.open_asks(&repo.slug, Class::Work, None, 1)?.is_empty() {
+                return Ok(Next::HeldBack(repo.slug));
+            }
+        }
+        Ok(Next::Nothing)
+    }
+
+    fn is_behind_with_reviews(&self, repo: &Repo) -> Result<bool> {
+        Ok(self.tx.open_reviews(&repo.slug)? >= repo.settings.review_limit)
     }
 
     fn claimable(&self, repos: &[Slug], classes: &[Class], limit: u64) -> Result<Vec<AskRecord>> {
@@ -153,6 +170,7 @@ impl Op<'_> {
                 let not_from = match (class, repo.settings.review) {
                     // A second landing would only be overtaken, and have to verify again.
                     (Class::Land, _) if landing.contains(&repo.slug) => continue,
+                    (Class::Work, _) if self.is_behind_with_reviews(repo)? => continue,
                     (Class::Review, ReviewPolicy::Person) if !self.caller.is_person() => continue,
                     (Class::Review, ReviewPolicy::Other) => Some(&self.caller.agent),
                     _ => None,
@@ -160,7 +178,7 @@ impl Op<'_> {
                 asks.extend(self.tx.open_asks(&repo.slug, class, not_from, limit)?);
             }
         }
-        asks.sort_by_key(|ask| (ask.kind.class(), std::cmp::Reverse(ask.priority), ask.created_at));
+        asks.sort_by_key(|ask| (ask.urgency(), std::cmp::Reverse(ask.priority), ask.created_at));
         asks.truncate(limit.try_into().unwrap_or(usize::MAX));
         Ok(asks)
     }

@@ -47,7 +47,9 @@ impl Op<'_> {
     pub(super) fn tell_dependants(&self, ask: &Ask) -> Result<()> {
         for step in self.steps(ask)? {
             for mut dependant in self.tx.dependants_of(&step.id)? {
-                if dependant.status == AskStatus::Blocked && dependant.wait.is_none() {
+                if !dependant.subtasks().is_empty() {
+                    self.follow_subtasks(dependant)?;
+                } else if dependant.status == AskStatus::Blocked && dependant.wait.is_none() {
                     self.reopen(&mut dependant)?;
                     self.tx.update_ask(&dependant)?;
                 }

@@ -1,4 +1,4 @@
-//! Putting an approved change on the branch. The forge makes the merged commit and moves the branch; the worker in
+//! Putting approved changes on the branch. The forge makes the merged commits and moves the branch; the worker in
 //! between only runs verify, so it cannot land anything else.
 
 use std::collections::HashMap;
@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
+use super::batch::Trailers;
 use super::claims::{end_claim, refund};
 use super::shards::review_ref;
 use super::{Op, Server};
@@ -14,8 +15,7 @@ use crate::forge::ops::{LandFinish, LandPrepare, Landing, Serve};
 use crate::git::{Advance, Advanced, Git, Obstacle};
 use crate::ladder::Refresh;
 use crate::protocol::{
-    Ask, AskKind, AskStatus, CommitId, Lane, LaneStatus, Outcome, Proposal, Repo, Ticket, Verdict, landed_message,
-    landed_tasks,
+    Answer, Ask, AskKind, AskStatus, CommitId, Event, Lane, LaneStatus, Level, Outcome, Repo, Ticket, Verdict, limits,
 };
 use crate::store::{AskRecord, Wait};
 use crate::text;
@@ -23,100 +23,81 @@ use crate::text;
 /// An editor's `git status` holds the index for a moment.
 const LOCK_RETRIES: [Duration; 3] = [Duration::from_millis(20), Duration::from_millis(100), Duration::from_millis(400)];
 
-impl Serve<LandPrepare> for Server {
-    fn serve(&self, request: LandPrepare) -> Result<Landing> {
-        let ticket = &request.ticket;
-        let (repo, _, proposal) = self.read(|op| op.approved(ticket))?;
-        let (git, branch) = (Git::open(&repo.git_dir)?, &repo.settings.branch);
-        let tip = git.tip(branch)?;
-        if let Some(commit) = landed_commit(&git, &tip, &proposal)? {
-            return self.settle(ticket, |op, ask| op.mark_landed(&repo, ask, Some(&commit)));
-        }
-        let merged = git.merge(&proposal.base, &proposal.head, &tip)?;
-        if !merged.conflicts.is_empty() {
-            let reason = format!("It conflicts with `{branch}` in {}.", text::some_of(&merged.conflicts));
-            return self.settle(ticket, |op, ask| {
-                op.answer(ask, Verdict::Deny, json!({ "reason": reason, "conflicts": merged.conflicts }))?;
-                // Another change landing first is no failure of this one's.
-                let attempts = op.attempts_so_far(ask)?.saturating_sub(1);
-                op.send_back(ask, AskKind::ResolveConflict, &reason, attempts).map(drop)
-            });
-        }
-        if merged.tree == git.tree_of(&tip)? {
-            return self.settle(ticket, |op, ask| op.mark_landed(&repo, ask, None));
-        }
-        let author = git.commit_info(&proposal.head)?.author;
-        let commit =
-            git.commit(merged.tree, Some(&tip), &author, &landed_message(&proposal.message, &proposal.task))?;
-        if let Some(obstacle) = git.obstacle(branch, &tip, &commit)? {
-            let (wait, reason) = wait_for(&git, &repo, obstacle, &[])?;
-            // Had it gone before the fingerprint was taken, nothing would end the wait.
-            if git.obstacle(branch, &tip, &commit)?.is_some() {
-                return self.settle(ticket, |op, ask| op.block(ask, wait, reason));
-            }
-        }
-        self.write(|op| {
-            let (_, mut ask) = op.held(ticket)?;
-            ask.candidate = Some(commit.clone());
-            op.tx.update_ask(&ask)
-        })?;
-        Ok(Landing::Verify { repo: Box::new(repo), tip, commit })
-    }
-}
-
 impl Serve<LandFinish> for Server {
     fn serve(&self, request: LandFinish) -> Result<Landing> {
-        let LandFinish { ticket, commit, verify } = request;
+        let LandFinish { ticket, passed, failed } = request;
         // The branch moves inside the transaction, so a cancellation comes wholly before it or is too late.
         let settled = self.write(|op| {
-            let (repo, mut ask, _) = op.approved(&ticket)?;
-            if ask.candidate.as_ref() != Some(&commit) {
-                return Err(Error::forbidden(format!(
-                    "{} is not the merge that was prepared for Ask {}.",
-                    commit.short(),
-                    ask.id
-                )));
-            }
-            let is_settled = match verify {
-                Some(check) if !check.passed => {
-                    let reason =
-                        format!("Merged with `{}`, the change does not pass. {}", repo.settings.branch, check.report());
-                    op.answer(&mut ask, Verdict::Deny, json!({ "reason": reason }))?;
-                    op.send_back(&ask, AskKind::Work, &reason, op.attempts_so_far(&ask)?).map(|_| true)?
+            let (repo, first) = op.approved(&ticket)?;
+            let (git, is_ours) = (Git::open(&repo.git_dir)?, first.candidate.clone());
+            // Others may have been approved since, with a higher priority.
+            let mut riders = op.riding_with(first, 10 * limits::BATCH)?;
+            let mut take =
+                |commit: &CommitId| riders.extract_if(.., |ask| ask.candidate.as_ref() == Some(commit)).next();
+            let mut settled = Vec::new();
+            if let Some((commit, check)) = &passed {
+                let mut from = commit.clone();
+                while settled.last().is_none_or(|ask: &AskRecord| ask.id != ticket.id) {
+                    // One that has been closed or claimed meanwhile leaves a gap.
+                    let Some(ask) = take(&from) else { return Ok(None) };
+                    from = git.parent_of(&from)?;
+                    settled.push(ask);
                 }
-                // The setting changed while the old command ran.
-                check if check.as_ref().map(|check| &check.command) != repo.settings.verify.as_ref() => false,
-                _ => op.move_branch(&repo, &mut ask, &commit)?,
+                settled.reverse();
+                // The setting may have changed while the old command ran.
+                let is_verified = check.as_ref().map(|check| (check.passed, &check.command))
+                    == repo.settings.verify.as_ref().map(|it| (true, it));
+                if !is_verified || !op.move_branch(&git, &repo, &mut settled, [&from, commit])? {
+                    return Ok(None);
+                }
+            }
+            let is_next = |commit: &CommitId| match (&passed, settled.last()) {
+                (Some((passed, _)), Some(last)) => {
+                    last.status == AskStatus::Granted && git.parent_of(commit).is_ok_and(|it| it == *passed)
+                }
+                _ => is_ours.as_ref() == Some(commit),
             };
-            is_settled.then(|| op.ask(&repo.slug, &ask.id)).transpose()
+            if let Some((mut ask, check)) =
+                failed.filter(|(commit, _)| is_next(commit)).and_then(|(commit, check)| Some((take(&commit)?, check)))
+            {
+                let reason =
+                    format!("Merged with `{}`, the change does not pass. {}", repo.settings.branch, check.report());
+                op.answer(&mut ask, Verdict::Deny, json!({ "reason": reason }))?;
+                op.send_back(&ask, AskKind::Work, &reason, op.attempts_so_far(&ask)?)?;
+                settled.push(ask);
+            }
+            for rider in settled.iter().skip(1) {
+                let (level, reason) = (
+                    if rider.status == AskStatus::Granted { Level::Success } else { Level::Warning },
+                    rider.answer.as_ref().map_or("", Answer::reason),
+                );
+                op.tx.append_event(&repo.slug, &rider.lane, &op.caller.agent, op.now, &Event::note(level, reason))?;
+            }
+            let asks = settled.iter().map(|ask| Ok(op.ask(&repo.slug, &ask.id)?.ask)).collect::<Result<Vec<_>>>()?;
+            Ok((!asks.is_empty()).then_some((repo, asks)))
         })?;
-        let Some(AskRecord { ask, .. }) = settled else { return self.serve(LandPrepare { ticket }) };
-        // The change has landed whatever this does, and the Ladder's next reader would catch up, or hear why not.
-        let _ = self.read(|op| op.repo(&ask.repo)).and_then(|repo| self.open_ladder(repo, Refresh::Changes));
-        Ok(Landing::Settled(Box::new(ask)))
+        let Some((repo, asks)) = settled else { return self.serve(LandPrepare { ticket }) };
+        // They have landed whatever this does, and the Ladder's next reader would catch up, or hear why not.
+        let _ = self.open_ladder(repo, Refresh::Changes);
+        Ok(Landing::Settled(asks))
     }
 }
 
 impl Server {
-    fn settle(&self, ticket: &Ticket, how: impl FnOnce(&Op<'_>, &mut AskRecord) -> Result<()>) -> Result<Landing> {
+    pub(super) fn settle(
+        &self,
+        ticket: &Ticket,
+        how: impl FnOnce(&Op<'_>, &mut AskRecord) -> Result<()>,
+    ) -> Result<Landing> {
         self.write(|op| {
             let (repo, mut ask) = op.held(ticket)?;
             how(op, &mut ask)?;
-            Ok(Landing::Settled(Box::new(op.ask(&repo.slug, &ask.id)?.ask)))
+            Ok(Landing::Settled(vec![op.ask(&repo.slug, &ask.id)?.ask]))
         })
     }
 }
 
-/// The trailer is the record that counts: it is written in the same step as the change itself.
-fn landed_commit(git: &Git, tip: &CommitId, proposal: &Proposal) -> Result<Option<CommitId>> {
-    let landed = git.log(Some(&proposal.base), tip)?.collect::<Result<Vec<_>>>()?;
-    Ok(landed
-        .into_iter()
-        .find(|commit| landed_tasks(&commit.message).any(|task| task == proposal.task))
-        .map(|commit| commit.id))
-}
-
-fn wait_for(git: &Git, repo: &Repo, obstacle: Obstacle, scope: &[String]) -> Result<(Wait, String)> {
+pub(super) fn wait_for(git: &Git, repo: &Repo, obstacle: Obstacle, scope: &[String]) -> Result<(Wait, String)> {
     let (reason, paths) = match obstacle {
         Obstacle::Dirty(paths) => {
             let files = text::some_of(&paths);
@@ -133,6 +114,9 @@ fn wait_for(git: &Git, repo: &Repo, obstacle: Obstacle, scope: &[String]) -> Res
             ),
             Vec::new(),
         ),
+        Obstacle::Unsigned(said) => {
+            (format!("The commit could not be signed. {said} Mend that, then run `zz ask retry`."), Vec::new())
+        }
         Obstacle::Refused(said) => (format!("Git would not move the branch. {said}"), scope.to_vec()),
     };
     let paths = Some(paths);
@@ -148,44 +132,58 @@ fn fingerprint(git: &Git, repo: &Repo, paths: Option<&[String]>, tip: &CommitId)
 }
 
 impl Op<'_> {
-    /// A held landing and its proposal, if a review of that very commit has been granted.
-    fn approved(&self, ticket: &Ticket) -> Result<(Repo, AskRecord, Proposal)> {
-        let (repo, ask) = self.held(ticket)?;
+    /// Whether it is a landing, and a review of that very commit has been granted.
+    pub(super) fn is_approved(&self, ask: &AskRecord) -> Result<bool> {
         let is_approval = |review: &AskRecord| {
             review.kind == AskKind::ChangesetReview
                 && review.status == AskStatus::Granted
                 && review.payload["head"] == ask.payload["head"]
         };
-        if ask.kind != AskKind::SubmitChangeset || !self.steps(&ask)?.iter().any(is_approval) {
+        Ok(ask.kind == AskKind::SubmitChangeset && self.steps(ask)?.iter().any(is_approval))
+    }
+
+    /// A held landing, if it is approved.
+    pub(super) fn approved(&self, ticket: &Ticket) -> Result<(Repo, AskRecord)> {
+        let (repo, ask) = self.held(ticket)?;
+        if !self.is_approved(&ask)? {
             return Err(Error::forbidden(format!("Ask {} names no approved change, so it cannot land.", ask.id))
                 .hint("Submit a change with `zz repo submit`, which asks for its review."));
         }
-        let proposal = ask.payload_as()?;
-        Ok((repo, ask, proposal))
+        Ok((repo, ask))
     }
 
-    /// False when the merge has to be prepared again.
-    fn move_branch(&self, repo: &Repo, ask: &mut AskRecord, commit: &CommitId) -> Result<bool> {
-        let git = Git::open(&repo.git_dir)?;
-        let lane = self.lane(&repo.slug, &ask.lane)?;
-        let reviews = self.steps(ask)?.into_iter().filter(|step| step.kind == AskKind::ChangesetReview);
-        let retire: Vec<_> = reviews.map(|review| review_ref(&review.id)).chain([lane.shard_ref()]).collect();
-        let (from, why) = (git.parent_of(commit)?, format!("zz: land {}", lane.name));
-        let mut pauses = LOCK_RETRIES.into_iter();
+    /// False when the batch has to be prepared again. If git refuses, only the first of `asks` is left, and it waits.
+    fn move_branch(
+        &self,
+        git: &Git,
+        repo: &Repo,
+        asks: &mut Vec<AskRecord>,
+        [from, to]: [&CommitId; 2],
+    ) -> Result<bool> {
+        let (mut retire, mut scope, mut names) = (Vec::new(), Vec::new(), Vec::new());
+        for ask in asks.iter() {
+            let lane = self.lane(&repo.slug, &ask.lane)?;
+            let reviews = self.steps(ask)?.into_iter().filter(|step| step.kind == AskKind::ChangesetReview);
+            retire.extend(reviews.map(|review| review_ref(&review.id)).chain([lane.shard_ref()]));
+            scope.extend(lane.scope);
+            names.push(lane.name);
+        }
+        let (why, mut pauses) = (format!("zz: land {}", text::some_of(&names)), LOCK_RETRIES.into_iter());
         loop {
-            match git.advance(&Advance {
-                branch: &repo.settings.branch,
-                from: &from,
-                to: commit,
-                why: &why,
-                retire: &retire,
-            })? {
-                Advanced::Done => return self.mark_landed(repo, ask, Some(commit)).map(|()| true),
+            match git.advance(&Advance { branch: &repo.settings.branch, from, to, why: &why, retire: &retire })? {
+                Advanced::Done => {
+                    let mut marked = asks.iter_mut().map(|ask| (ask.candidate.clone(), ask));
+                    return marked
+                        .try_for_each(|(commit, ask)| self.mark_landed(repo, ask, commit.as_ref()))
+                        .map(|()| true);
+                }
                 Advanced::Obstructed(refusal @ Obstacle::Refused(_)) => match pauses.next() {
                     Some(pause) => std::thread::sleep(pause),
                     None => {
-                        let (wait, reason) = wait_for(&git, repo, refusal, &lane.scope)?;
-                        return self.block(ask, wait, reason).map(|()| true);
+                        crate::config::check_room(&repo.git_dir, 0)?;
+                        let (wait, reason) = wait_for(git, repo, refusal, &scope)?;
+                        asks.truncate(1);
+                        return self.block(&mut asks[0], wait, reason).map(|()| true);
                     }
                 },
                 Advanced::Overtaken | Advanced::Obstructed(_) => return Ok(false),
@@ -195,12 +193,12 @@ impl Op<'_> {
 
     pub(super) fn settle_if_landed(&self, repo: &Repo, ask: &mut AskRecord) -> Result<bool> {
         let git = Git::open(&repo.git_dir)?;
-        let commit = landed_commit(&git, &git.tip(&repo.settings.branch)?, &ask.payload_as()?)?;
+        let commit = Trailers::new(&git, repo)?.commit_of(&ask.payload_as()?)?;
         commit.map_or(Ok(false), |commit| self.mark_landed(repo, ask, Some(&commit)).map(|()| true))
     }
 
     /// There is no `commit` when someone else has made the same change.
-    fn mark_landed(&self, repo: &Repo, ask: &mut AskRecord, commit: Option<&CommitId>) -> Result<()> {
+    pub(super) fn mark_landed(&self, repo: &Repo, ask: &mut AskRecord, commit: Option<&CommitId>) -> Result<()> {
         let reason = match commit {
             Some(commit) => format!("landed on {} as {}", repo.settings.branch, commit.short()),
             None => format!("{} has all of this change already", repo.settings.branch),
@@ -210,7 +208,7 @@ impl Op<'_> {
         self.end_task(ask, lane, Outcome::Done)
     }
 
-    fn block(&self, ask: &mut AskRecord, wait: Wait, reason: String) -> Result<()> {
+    pub(super) fn block(&self, ask: &mut AskRecord, wait: Wait, reason: String) -> Result<()> {
         refund(ask);
         end_claim(ask, AskStatus::Blocked);
         (ask.wait, ask.reason) = (Some(wait), Some(reason));

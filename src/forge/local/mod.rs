@@ -2,6 +2,7 @@
 
 mod answers;
 mod asks;
+mod batch;
 mod claims;
 mod dependencies;
 mod ladder;
@@ -9,6 +10,7 @@ mod landing;
 mod lanes;
 mod repos;
 mod shards;
+mod subtasks;
 mod wake;
 mod watching;
 

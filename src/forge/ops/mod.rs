@@ -14,7 +14,7 @@ pub use watching::*;
 use crate::ladder::{Census, Pending};
 use crate::protocol::{
     AgentId, Ask, AskId, AskKind, Check, Claim, Class, CommitId, Entry, Event, FileDiff, Hit, Lane, LaneId, Recorded,
-    Repo, Rung, Settings, SettingsPatch, Slug, Task, Ticket, Timestamp, Upstream, Verdict, to_payload,
+    Repo, Rung, Settings, SettingsPatch, Slug, SubTask, Task, Ticket, Timestamp, Upstream, Verdict, to_payload,
 };
 pub use crate::store::AskFilter as AskList;
 
@@ -94,6 +94,7 @@ operations! {
     AskRenew -> (),
     AskRelease -> Ask,
     AskAnswer -> Ask,
+    AskSplit -> Vec<Ask>,
     ShardSave -> Lane,
     ChangesetSubmit -> Submitted,
     LandPrepare -> Landing,
@@ -273,6 +274,8 @@ pub enum Next {
     Claimed(Box<Claim>),
     /// Nothing now, but a landing is under way, and its end may free more.
     Soon,
+    /// New tasks wait, as this repo has too many changes to review.
+    HeldBack(Slug),
     Nothing,
 }
 
@@ -321,6 +324,14 @@ pub struct AskAnswer {
     pub follow_up: bool,
 }
 
+/// Posts `tasks` in the place of the one that is held.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct AskSplit {
+    #[serde(flatten)]
+    pub ticket: Ticket,
+    pub tasks: Vec<SubTask>,
+}
+
 /// Keeps `head`, a commit in the repo, as the task's work so far.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct ShardSave {
@@ -348,29 +359,40 @@ pub struct Submitted {
     pub submit: AskId,
 }
 
-/// Merges an approved change onto the branch's tip, without moving the branch.
+/// Merges an approved change onto the branch's tip, and others after it, without moving the branch.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct LandPrepare {
     #[serde(flatten)]
     pub ticket: Ticket,
 }
 
-/// Lands `commit` if `verify` passed, and sends the change back if it failed.
+/// Lands a batch as far as the commit that passed, and sends back the change after it that failed.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct LandFinish {
     #[serde(flatten)]
     pub ticket: Ticket,
+    /// Without a check where the repo has no verify command.
+    pub passed: Option<(CommitId, Option<Check>)>,
+    pub failed: Option<(CommitId, Check)>,
+}
+
+/// A change of a batch, as the commit that it would land as.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Candidate {
+    pub ask: AskId,
+    /// Its Lane's name.
+    pub lane: String,
     pub commit: CommitId,
-    pub verify: Option<Check>,
+    pub autonomous: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Landing {
-    /// Run `repo`'s verify command on `commit`, then send `LandFinish`.
-    Verify { repo: Box<Repo>, tip: CommitId, commit: CommitId },
-    /// The claim is over: the change has landed, gone back or begun to wait, as the Ask says.
-    Settled(Box<Ask>),
+    /// Run `repo`'s verify command on commits of `batch`, each of which is on the one before. Then send `LandFinish`.
+    Verify { repo: Box<Repo>, tip: CommitId, batch: Vec<Candidate> },
+    /// The claim is over. These changes have landed, gone back or begun to wait, as each Ask says.
+    Settled(Vec<Ask>),
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

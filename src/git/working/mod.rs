@@ -134,10 +134,14 @@ impl Git {
 
     /// `state` with `changes` made to its files.
     pub fn with_changes(&self, state: &Working, changes: &[Change]) -> Result<Working> {
-        let mut files = Editor::new(self, state.files)?;
+        Ok(Working { files: self.tree_with(state.files, changes)?, ..state.clone() })
+    }
+
+    pub fn tree_with(&self, tree: ObjectId, changes: &[Change]) -> Result<ObjectId> {
+        let mut files = Editor::new(self, tree)?;
         let (kept, gone): (Vec<_>, Vec<_>) = changes.iter().partition(|change| change.new.is_some());
         gone.into_iter().chain(kept).try_for_each(|change| files.set(None, &change.path, change.new))?;
-        Ok(Working { files: files.write()?, ..state.clone() })
+        files.write()
     }
 
     /// Where a file system keeps no time of birth, every file is.

@@ -69,6 +69,7 @@ impl Task {
         let (Some(first), Some(step)) = (self.first(), self.step()) else { return false };
         let state = match (step.status, &step.kind) {
             (AskStatus::Stuck, _) => State::Stuck,
+            (AskStatus::Blocked, _) if step.answer.is_some() => State::Busy,
             (AskStatus::Blocked, _) if is_free => State::Waiting,
             (AskStatus::Blocked, _) => State::After,
             (AskStatus::Open | AskStatus::Claimed, AskKind::ChangesetReview) => State::Review,
@@ -113,7 +114,18 @@ impl Task {
     }
 
     /// A word or two for where it stands.
-    pub fn word(&self) -> &'static str {
+    pub fn word(&self) -> String {
+        match self
+            .step()
+            .filter(|step| step.status == AskStatus::Blocked)
+            .and_then(|step| Some((step, step.answer.as_ref()?)))
+        {
+            Some((step, split)) => format!("{}/{} landed", split.payload["landed"], step.subtasks().len()),
+            None => self.plain_word().to_owned(),
+        }
+    }
+
+    fn plain_word(&self) -> &'static str {
         let (Some(step), lane) = (self.step(), self.lane.as_ref()) else { return "" };
         match self.state() {
             State::Stuck => "stuck",
@@ -132,7 +144,7 @@ impl Task {
             State::Queued if step.kind == AskKind::ResolveConflict => "conflict",
             State::Queued => "queued",
             State::After => "blocked",
-            State::Done if lane.is_some_and(|lane| lane.landed.is_some()) => "merged",
+            State::Done if lane.is_some_and(|lane| lane.landed.is_some()) || !step.subtasks().is_empty() => "merged",
             State::Done => "done",
             State::Closed => "closed",
         }

@@ -127,6 +127,39 @@ fn what_was_being_typed_does_not_answer_a_question() {
 }
 
 #[test]
+fn a_lasting_yes_takes_enter_so_that_the_first_letter_of_a_message_is_none() {
+    let mut app = App::in_chat();
+    app.hear(question(&format!("rm -r build{}ls", "\n".repeat(60)))).wait(2000);
+    assert!(
+        app.orders("a l s o").is_empty()
+            && app.shows("$ rm -r build")
+            && app.shows("It has 61 lines")
+            && app.shows("for more")
+    );
+    app.wait(2000);
+    assert!(app.orders("a").is_empty() && app.shows("enter confirms"));
+    assert!(matches!(&app.orders("enter")[..], [Order::Answer(answer)] if answer.key == 'a') && app.shows("› also"));
+}
+
+#[test]
+fn no_key_breaks_a_folded_paste() {
+    for (keys, left) in [
+        ("left backspace", "seePASTE"),
+        ("ctrl+w", "see"),
+        ("left delete", "see"),
+        ("left right x", "see PASTEx"),
+        ("alt+b x", "see xPASTE"),
+    ] {
+        let (mut app, pasted) = (App::in_chat(), "p".repeat(2000));
+        app.type_in("see ").send(Msg::Paste(pasted.clone()));
+        assert_eq!(app.press(keys).orders("enter"), [Order::Send(left.replace("PASTE", &pasted))], "{keys}");
+    }
+    let mut app = App::in_chat();
+    app.send(Msg::Paste("a\tb".into()));
+    assert_eq!(app.orders("enter"), [Order::Send("a\tb".into())]);
+}
+
+#[test]
 fn a_paste_folds_is_deleted_whole_and_is_sent_as_it_was() {
     let (mut app, pasted) = (App::in_chat(), "a\tb\r\n".repeat(20));
     app.send(Msg::Paste("x".repeat(2000)));

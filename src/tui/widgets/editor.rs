@@ -59,7 +59,8 @@ impl Editor {
         let fits = pasted.len() + self.text().len() <= limits::TEXT_BYTES;
         if fits {
             let pasted = pasted.replace("\r\n", "\n").replace('\r', "\n");
-            self.area.insert_str(text::printable(&pasted).replace('\n', if self.is_multiline { "\n" } else { " " }));
+            let harmless = pasted.split('\t').map(text::printable).collect::<Vec<_>>().join("\t");
+            self.area.insert_str(harmless.replace('\n', if self.is_multiline { "\n" } else { " " }));
         }
         fits
     }
@@ -85,10 +86,21 @@ impl Editor {
         (self.area.lines().get(row).map(|line| line.chars().take(column).collect()).unwrap_or_default(), row == 0)
     }
 
-    /// Deletes so many characters before the caret, on its line.
-    pub fn erase(&mut self, count: usize) {
-        (0..count).for_each(|_| self.area.move_cursor(CursorMove::Back));
-        self.area.delete_str(count);
+    pub fn after_caret(&self) -> String {
+        let DataCursor(row, column) = self.area.cursor();
+        self.area.lines().get(row).map(|line| line.chars().skip(column).collect()).unwrap_or_default()
+    }
+
+    /// Moves the caret back so many characters, then forward, on its line.
+    pub fn shift(&mut self, back: usize, forward: usize) {
+        let moves = [CursorMove::Back].repeat(back).into_iter().chain([CursorMove::Forward].repeat(forward));
+        moves.for_each(|step| self.area.move_cursor(step));
+    }
+
+    /// Deletes so many characters before the caret, and after it.
+    pub fn erase(&mut self, before: usize, after: usize) {
+        self.shift(before, 0);
+        self.area.delete_str(before + after);
     }
 
     /// Moves the caret a row. False if there is none.

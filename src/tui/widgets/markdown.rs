@@ -1,6 +1,6 @@
 //! Markdown as rows of the screen.
 
-use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
+use pulldown_cmark::{Alignment, CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
@@ -62,6 +62,7 @@ struct Writer {
     link: Option<(String, usize)>,
     code: Option<(String, String)>,
     table: Vec<Vec<Line<'static>>>,
+    alignments: Vec<Alignment>,
     needs_gap: bool,
 }
 
@@ -75,7 +76,7 @@ pub fn rows(source: &str, width: usize) -> Vec<Line<'static>> {
             Event::Text(words) | Event::Html(words) | Event::InlineHtml(words) => writer.write(&words),
             Event::Code(code) => writer.put(&code, Role::Accent.into()),
             Event::SoftBreak | Event::HardBreak => writer.flush(),
-            Event::TaskListMarker(is_done) => writer.write(if is_done { "[x] " } else { "[ ] " }),
+            Event::TaskListMarker(is_done) => writer.write(if is_done { "☑ " } else { "☐ " }),
             Event::Rule => {
                 writer.put(&"─".repeat(writer.room().min(40)), Role::Border.into());
                 writer.end(TagEnd::Paragraph);
@@ -145,6 +146,7 @@ impl Writer {
         }
         match tag {
             Tag::BlockQuote(_) => self.margins.push(("│ ".into(), "│ ".into())),
+            Tag::Table(alignments) => self.alignments = alignments,
             Tag::List(first) => self.lists.push(first),
             Tag::Item => {
                 let number = self.lists.last_mut().and_then(|next| next.replace((*next)? + 1));
@@ -227,10 +229,16 @@ impl Writer {
             let cells: Vec<_> = row.iter().zip(&widths).map(|(cell, width)| (wrap(cell, *width, 0), *width)).collect();
             for at in 0..cells.iter().map(|(rows, _)| rows.len()).max().unwrap_or(0) {
                 let mut line = Line::default();
-                for (rows, width) in &cells {
+                for ((rows, width), alignment) in cells.iter().zip(&self.alignments) {
                     let part = rows.get(at).cloned().unwrap_or_default();
-                    let gap = " ".repeat((width + 2).saturating_sub(part.width()));
-                    line.extend(part.spans.into_iter().chain([gap.into()]));
+                    let spare = width.saturating_sub(part.width());
+                    let left = match alignment {
+                        Alignment::Right => spare,
+                        Alignment::Center => spare / 2,
+                        _ => 0,
+                    };
+                    line.push_span(" ".repeat(left));
+                    line.extend(part.spans.into_iter().chain([" ".repeat(spare - left + 2).into()]));
                 }
                 self.add(&line, 0);
             }

@@ -79,6 +79,14 @@ impl Checkout {
         if self.root().try_exists().context("look at a checkout")?
             && let Some(commit) = self.draft(&unsaved.base)?
         {
+            // Two checkouts may have begun from one head, and neither's work may be lost.
+            let earlier = self
+                .git
+                .find_ref(&unsaved.rescue_ref)
+                .filter(|it| self.git.tree_of(it).ok() != self.git.tree_of(&commit).ok());
+            earlier
+                .iter()
+                .try_for_each(|it| self.git.set_ref(&format!("{}-{}", unsaved.rescue_ref, it.short()), it))?;
             self.git.set_ref(&unsaved.rescue_ref, &commit)?;
         }
         self.mark_saved();

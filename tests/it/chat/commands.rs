@@ -7,7 +7,11 @@ fn an_unknown_command_never_reaches_the_model() {
     let world = World::small();
     let model = world.model(literal);
     let mut app = chat(&world, &[]);
-    app.send("/stauts", "Did you mean `/status`?").send("/etc/passwd please", "Unknown command `/etc/passwd`");
+    app.send("/stauts", "Did you mean `/status`?")
+        .press("/etc/passwd please")
+        .enter("Unknown command `/etc/passwd`")
+        .wait_for("│ › /etc")
+        .press("\x03");
     app.send("/snapshot destroy", "Unknown command `/snapshot destroy`").send("/new thing", "takes no arguments");
     app.send("/submit", "`/submit` needs a work Ask").send("/HELP", "Leave zz");
     assert_lacks(&app.screen().contents(), "/smallfry");

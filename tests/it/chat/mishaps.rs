@@ -82,3 +82,17 @@ fn a_conversation_is_open_in_one_place_at_a_time() {
     Terminal::open(&world, &["--continue"]).wait_for("is in use").turn("elsewhere");
     assert_lacks(&first.screen().contents(), "elsewhere");
 }
+
+#[test]
+fn an_interrupted_command_of_the_users_keeps_what_it_printed() {
+    let world = World::small();
+    let model = world.model(literal);
+    let mut app = chat(&world, &[]);
+    app.send("!printf '\\033[31m%s\\033[0m\\n' $((6 * 7)); sleep 600", " 42")
+        .press(ESC)
+        .wait_for("interrupted")
+        .wait_for("    42");
+    app.turn("see @a.txt:2 and @nope.txt").wait_for("Not attached, as no file that the model may read: nope.txt");
+    assert_has(&model.heard(), "interrupted]");
+    assert_has(model.conversation().last(), "one\ntwo");
+}

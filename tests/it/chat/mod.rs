@@ -120,7 +120,7 @@ fn each_answer_to_a_permission_prompt_lasts_as_long_as_it_says() {
     let long = format!("echo {} the-very-end", "word ".repeat(100));
     app.send(&format!("run {long}"), "Run this command?").answer("n").press("too long").enter("denied");
     wait_until("the model has heard why", || model.heard().contains("The user denied this. too long"));
-    for (name, key) in [("once", "y"), ("talk", "a"), ("repo", "s"), ("always", "g")] {
+    for (name, key) in [("once", "y"), ("talk", "a\r"), ("repo", "s\r"), ("always", "g\r")] {
         app.wait_until_gone(BUSY).send("/new", "This is conversation").wait_until_gone("Heard");
         app.send(&format!("run echo >>{name}"), "Run this command?").answer(key).wait_for("Heard run");
         app.wait_until_gone(BUSY).press(&format!("run echo >>{name}\r"));

@@ -110,3 +110,19 @@ fn an_ask_can_be_taken_from_the_chat_in_a_clone_which_is_there_again_afterwards(
         .wait_for("Heard in my clone")
         .wait_for("Chat in app");
 }
+
+#[test]
+fn a_second_zz_cannot_take_an_open_ask_and_a_draft_that_was_overtaken_is_named() {
+    let world = World::linked(&[]);
+    world.model(literal);
+    let id = world.post("write one 1");
+    let mut app = assist(&world);
+    drafted(&mut app, "write one 1");
+    assist(&world).wait_for("claimed work").press("c").wait_for("is open in another zz");
+    app.send("/commit", "saved in its shard").turn("write two 2");
+
+    world.zz(&["ask", "release", &id]).ok();
+    world.work(&["--exec", "touch theirs; exit 1"]).fails("is stuck");
+    app.send("/claim", "Other work overtook a draft");
+    assert_eq!(world.sh("git show $(git for-each-ref --format='%(refname)' refs/zz/rescued):two"), "2");
+}

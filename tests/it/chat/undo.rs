@@ -28,10 +28,7 @@ fn a_line_that_both_have_changed_is_left_alone() {
     let mut app = chat(&world, &["--mode", "yolo"]);
     app.turn("run sed -i s/one/uno/ list; echo new >other");
     world.sh("sed -i s/uno/eins/ list");
-    app.send("/undo", "Your own edits overlap the model's in list")
-        .wait_for("Both")
-        .press("b")
-        .wait_for("Put back other");
+    app.send("/undo", "the model's lines: list").wait_for("Both").press("b").wait_for("Put back other");
     assert!(world.read("list").starts_with("eins") && world.read("other") == "old\n");
 }
 
@@ -62,4 +59,47 @@ fn a_change_that_fails_verify_stays_until_it_is_undone() {
     app.send("write bad 1", "The edits to bad stay").wait_until_gone(BUSY);
     app.send("/undo", "before turn 1").press("f").wait_for("Put back bad");
     assert!(!world.exists("bad"));
+}
+
+#[test]
+fn what_the_user_saved_during_a_slow_command_is_named_and_can_be_kept() {
+    let world = World::small();
+    let gate = world.gate();
+    world.model(scripted(vec![write("own", "1"), bash(&format!("{}; sleep 1", gate.command()))]));
+    let mut app = chat(&world, &["--mode", "yolo"]);
+    app.send("go", BUSY);
+    gate.wait_for(1);
+    world.write("essay", "mine");
+    gate.open();
+    app.wait_for("Done.")
+        .send("/undo", "that you saved then: essay")
+        .wait_for("▌e  The files, except")
+        .enter("Put back own.");
+    assert!(world.exists("essay") && !world.exists("own"));
+}
+
+#[test]
+fn the_edits_of_a_turn_that_was_rewound_are_undone_by_themselves() {
+    let world = World::small();
+    world.model(literal);
+    let mut app = chat(&world, &[]);
+    app.turn("write first 1")
+        .turn("write second 2")
+        .send("/rewind 2", "before turn 2")
+        .press("c")
+        .wait_for("│ › write second");
+    app.press("\x03").send("/undo", "of the rewound turns").press("f").wait_for("Put back second.");
+    assert!(world.exists("first"));
+}
+
+#[test]
+fn a_file_that_the_user_has_changed_since_the_model_saw_it_is_not_replaced() {
+    let world = World::small();
+    let model = world.model(literal);
+    let mut app = chat(&world, &[]);
+    app.turn("write notes 1").turn("write notes 2");
+    world.sh("echo mine >>notes");
+    app.turn("write notes 3");
+    assert_has(model.results().last().unwrap(), "has changed since you read it");
+    assert_eq!(world.read("notes"), "2\nmine\n");
 }

@@ -9,7 +9,7 @@ use crate::text;
 use crate::tui::widgets::Editor;
 
 /// A paste with more lines or bytes than these is folded.
-const CHIP_LINES: usize = 10;
+const CHIP_LINES: usize = 15;
 const CHIP_BYTES: usize = 1000;
 /// Text that the user has written comes back unfolded, up to this.
 const UNFOLDED_BYTES: usize = 20_000;
@@ -60,9 +60,8 @@ impl Composer {
         Ok(())
     }
 
-    /// The editor would turn tabs into spaces, so text with any is folded too.
     fn insert(&mut self, text: &str, is_long: bool) {
-        if is_long || (text.contains('\t') && text.contains('\n')) || !self.editor.paste(text) {
+        if is_long || !self.editor.paste(text) {
             let (lines, number) = (text.lines().count(), self.chips.len() + 1);
             let size =
                 if lines > 1 { text::count(lines, "line") } else { text::count(text.chars().count(), "character") };
@@ -96,14 +95,25 @@ impl Composer {
     }
 
     pub fn press(&mut self, key: KeyEvent) {
-        let before = self.editor.before_caret().0;
-        match (key.code, self.chips.iter().find(|(label, _)| before.ends_with(label))) {
-            (KeyCode::Backspace, Some((label, _))) => self.editor.erase(label.len()),
-            (KeyCode::Up | KeyCode::Down, _) if !self.editor.step(key.code == KeyCode::Up) => {
-                self.recall(key.code == KeyCode::Up)
+        let (text, column) = (self.editor.text(), self.editor.before_caret().0.len());
+        match key.code {
+            KeyCode::Up | KeyCode::Down if !self.editor.step(key.code == KeyCode::Up) => {
+                return self.recall(key.code == KeyCode::Up);
             }
-            (KeyCode::Up | KeyCode::Down, _) => {}
+            KeyCode::Up | KeyCode::Down => {}
             _ => self.editor.press(key),
+        }
+        // A label is one character to the caret, and goes whole or not at all.
+        for (label, _) in self.chips.iter().filter(|(label, _)| text.contains(label)) {
+            let ((before, _), after) = (self.editor.before_caret(), self.editor.after_caret());
+            let head = (1..label.len()).rfind(|length| before.ends_with(&label[..*length])).unwrap_or(0);
+            let tail = (1..label.len()).rfind(|length| after.starts_with(&label[label.len() - length..])).unwrap_or(0);
+            match (self.editor.text().contains(label), before.len() < column) {
+                (false, _) => self.editor.erase(head, tail),
+                (true, true) if head + tail == label.len() => self.editor.shift(head, 0),
+                (true, false) if head + tail == label.len() => self.editor.shift(0, tail),
+                _ => {}
+            }
         }
     }
 

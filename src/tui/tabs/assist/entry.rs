@@ -45,6 +45,11 @@ fn more(count: usize) -> Line<'static> {
     Line::styled(format!("  … {}", text::count(count, "more line")), Role::Muted)
 }
 
+/// A program's output without its escape sequences.
+pub fn without_colours(output: &str) -> String {
+    anstream::adapter::strip_str(output).to_string()
+}
+
 /// The first `most` lines of `text`, and how many are left.
 fn start_of(text: &str, most: usize) -> (&str, usize) {
     let end = text.split_inclusive('\n').take(most).map(str::len).sum::<usize>();
@@ -95,10 +100,10 @@ impl Entry {
             ),
             Self::Tool(finished @ Event::ToolFinished { name, subject, ok, .. }, output) => {
                 let is_command = name == "bash";
-                let folded = if is_terse || !is_command && *ok { 0 } else { COMMAND_LINES };
+                let folded = if is_terse || output.starts_with("Error: ") { 0 } else { COMMAND_LINES };
                 let whole = (is_open && is_command && (subject.len() > 60 || subject.contains('\n')))
                     .then(|| format!("{subject}\n\n"));
-                let output = lines(&(whole.unwrap_or_default() + output.trim_end()), Role::Muted);
+                let output = lines(&(whole.unwrap_or_default() + &without_colours(output.trim_end())), Role::Muted);
                 let hidden = if is_open { 0 } else { output.len().saturating_sub(if is_command { folded } else { 0 }) };
                 let output =
                     marked("  ", Role::Muted, marked("  ", Role::Muted, output.into_iter().skip(hidden).collect()));
@@ -108,12 +113,12 @@ impl Entry {
                     output.into_iter().map(|line| clipped(line, width)).collect()
                 };
                 let cut = (hidden > 0 && !output.is_empty()).then(|| marked("  ", Role::Muted, vec![more(hidden)]));
-                event_lines(finished)
-                    .into_iter()
-                    .map(|line| clipped(line, width))
-                    .chain(cut.into_iter().flatten())
-                    .chain(output)
-                    .collect()
+                let title = if *ok {
+                    event_lines(finished).into_iter().map(|line| clipped(line, width)).collect()
+                } else {
+                    wrapped(event_lines(finished), 4)
+                };
+                title.into_iter().chain(cut.into_iter().flatten()).chain(output).collect()
             }
             Self::Diff { file, is_asked_for } => {
                 let (hunks, left) = start_of(

@@ -50,11 +50,12 @@ impl Assist {
             Some(action) => return Outcome::Act(action),
             None => {}
         }
-        if let Some(asking) = &mut self.asking
-            && asking.takes_key(!is_empty, shared)
-        {
-            asking.press(key).into_iter().for_each(|answer| self.answer(answer));
-            return Outcome::Nothing;
+        if let Some(asking) = &mut self.asking {
+            let Some(typed) = asking.passes_on(key, !is_empty, shared) else {
+                asking.press(key).into_iter().for_each(|answer| self.answer(answer));
+                return Outcome::Nothing;
+            };
+            self.composer.editor.paste(&typed);
         }
         match (key.code, key.modifiers.is_empty()) {
             (KeyCode::Esc, _) if has_tray || self.tray.is_searching => self.tray.dismiss(),
@@ -102,7 +103,11 @@ impl Assist {
     pub fn submit(&mut self, line: &str, shared: &Shared) -> Outcome {
         self.transcript.scroll(Motion::Bottom);
         match commands::parse(line) {
-            Some(Err(error)) => self.note(Level::Error, error.with_hint()),
+            Some(Err(error)) => {
+                self.note(Level::Error, error.with_hint());
+                // What starts with a path is likely a message.
+                commands::first_word(line).0.rfind('/').filter(|at| *at > 0).inspect(|_| self.composer.take_back(line));
+            }
             Some(Ok(ref call @ Call { command, .. })) if !command.waits() => match command.verb {
                 Verb::Screen(verb) if command.obstacle(self.stance()).is_none() => {
                     return self.on_screen(verb, call.rest, shared);

@@ -22,7 +22,7 @@ use crate::assist::{Ending, News, Order, Stance, Suggestion};
 use crate::protocol::{Event, Level, Stage, Timestamp};
 use crate::provider::Choice;
 use crate::text;
-use crate::tui::keys::{Action, Motion};
+use crate::tui::keys::Action;
 use crate::tui::messages::{Effect, Load, Loaded};
 use crate::tui::model::Shared;
 use crate::tui::theme::Role;
@@ -162,14 +162,17 @@ impl Assist {
                 self.transcript.forget_command();
                 self.asking = question.map(|question| Asking::new(question, shared.now));
                 if let Some(command) = self.asking.as_ref().and_then(|asking| asking.question.command.clone()) {
-                    self.transcript.push(Entry::Command(command));
-                    self.transcript.scroll(Motion::Bottom);
+                    self.transcript.show_command(command);
                     return true;
                 }
             }
             News::Suggestions(values, found) => self.offer(values, |offered| *offered = found, shared),
             News::Ended(ending) => {
                 self.transcript.end_stream();
+                let took = self.progress.since.map(|since| shared.since(since)).filter(|took| took.as_secs() >= 5);
+                if let (Some(took), Some(_), Ending::Done) = (took, self.progress.stage, ending) {
+                    self.note(Level::Info, format!("Worked for {}.", text::brief_duration(took)));
+                }
                 let line = self.queue.end(ending);
                 line.filter(|_| ending == Ending::Unsent).iter().for_each(|line| self.composer.take_back(line));
             }
@@ -190,7 +193,7 @@ impl Assist {
                 self.progress.output = text::abridge(&format!("{}{text}\n", self.progress.output), 4000).into_owned()
             }
             // A reply that broke off is asked for again.
-            Event::Note { level: Level::Warning, .. } => self.transcript.end_stream(),
+            Event::Note { level: Level::Warning, .. } => self.transcript.drop_stream(),
             _ => {}
         }
         self.transcript.hear(event);
@@ -218,6 +221,7 @@ impl TabView for Assist {
             (Action::Editor, _) => return Effect::Edit(self.composer.text()).into(),
             (Action::History, _) => (self.tray.is_searching, self.has_left_composer) = (true, false),
             (Action::NewLine, _) => drop(self.composer.editor.paste("\n")),
+            (Action::Unqueue, _) => self.queue.waiting.pop_back().iter().for_each(|line| self.composer.take_back(line)),
             (Action::Compose, _) => self.has_left_composer = false,
             _ => {}
         }
@@ -254,6 +258,7 @@ impl TabView for Assist {
             _ if self.is_asking() => Vec::new(),
             (false, _) => vec![Compose, Expand, Copy, NewAsk, Workers, Model],
             (_, Stance::Work | Stance::Review) => vec![NewLine, Shell, Copy, Expand, History],
+            _ if !self.queue.waiting.is_empty() => vec![Action::Unqueue, NewLine, Expand],
             _ => vec![NewLine, Expand, History, Editor, Copy],
         }
     }

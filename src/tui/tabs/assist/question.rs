@@ -12,7 +12,7 @@ use crate::protocol::Timestamp;
 use crate::tui::keys::{Action, Motion};
 use crate::tui::model::Shared;
 use crate::tui::theme::Role;
-use crate::tui::widgets::{Editor, List, draw_rows, heading, panel};
+use crate::tui::widgets::{Editor, List, draw_rows, footnote, heading, panel};
 
 /// A model's question takes keys only after this long without one, so that what was being typed is no answer.
 const QUIET: Duration = Duration::from_millis(300);
@@ -24,11 +24,19 @@ pub struct Asking {
     /// Since when nothing has been typed, until it takes keys.
     quiet_since: Option<Timestamp>,
     pub reason: Option<Editor>,
+    /// The letter that chose a lasting yes, which only Enter gives. It may be the first of a message.
+    letter: Option<char>,
 }
 
 impl Asking {
     pub fn new(question: Question, now: Timestamp) -> Self {
-        Self { quiet_since: question.command.as_ref().map(|_| now), question, list: List::default(), reason: None }
+        Self {
+            quiet_since: question.command.as_ref().map(|_| now),
+            question,
+            list: List::default(),
+            reason: None,
+            letter: None,
+        }
     }
 
     fn wait(&self, has_draft: bool, shared: &Shared) -> Duration {
@@ -36,10 +44,15 @@ impl Asking {
         self.quiet_since.map(|since| quiet.saturating_sub(shared.since(since))).unwrap_or_default()
     }
 
-    /// Whether the key that has just been pressed is for it.
-    pub fn takes_key(&mut self, has_draft: bool, shared: &Shared) -> bool {
-        self.quiet_since = (!self.wait(has_draft, shared).is_zero()).then_some(shared.now);
-        self.quiet_since.is_none()
+    /// Nothing if `key` is for it. Else it is typing, which goes to the composer after the text that is returned.
+    pub fn passes_on(&mut self, key: KeyEvent, has_draft: bool, shared: &Shared) -> Option<String> {
+        let is_stray = |typed| self.letter.is_some() || self.question.choices.iter().all(|(key, _)| *key != typed);
+        let is_typing =
+            self.question.command.is_some() && self.reason.is_none() && key.code.as_char().is_some_and(is_stray);
+        self.quiet_since = (is_typing || !self.wait(has_draft, shared).is_zero()).then_some(shared.now);
+        self.quiet_since?;
+        self.list.selected = 0;
+        Some(self.letter.take().into_iter().collect())
     }
 
     pub fn choose(&mut self, at: usize) -> Option<Answer> {
@@ -63,7 +76,11 @@ impl Asking {
             (KeyCode::Up, None) => drop(self.list.act(Action::Move(Motion::Up), length)),
             (KeyCode::Down | KeyCode::Tab, None) => drop(self.list.act(Action::Move(Motion::Down), length)),
             (KeyCode::Char(typed), None) if key.modifiers.is_empty() => {
-                return self.choose(self.question.choices.iter().position(|(key, _)| *key == typed)?);
+                self.list.selected = self.question.choices.iter().position(|(key, _)| *key == typed)?;
+                if self.question.command.is_none() || matches!(typed, 'y' | 'n') {
+                    return self.choose(self.list.selected);
+                }
+                self.letter = Some(typed);
             }
             _ => {}
         }
@@ -76,7 +93,10 @@ impl Asking {
 
     pub fn view(&self, frame: &mut Frame<'_>, area: Rect, has_draft: bool, shared: &Shared) {
         let (wait, choices) = (self.wait(has_draft, shared), &self.question.choices);
-        let inside = panel(frame, area, heading(&self.question.title), wait.is_zero());
+        let lines = self.question.command.as_ref().map(|it| it.trim().lines().count()).filter(|lines| *lines > 1);
+        let size = lines.map(|lines| format!(" It has {lines} lines.")).unwrap_or_default();
+        let inside = panel(frame, area, heading(&format!("{}{size}", self.question.title)), wait.is_zero());
+        footnote(frame, inside, if self.letter.is_some() { "enter confirms" } else { "" }, Role::Attention);
         let row = |at: usize, roles: [Role; 2]| {
             Line::from(vec![
                 Span::styled(format!("{}  ", choices[at].0), roles[0]),

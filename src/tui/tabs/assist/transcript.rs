@@ -51,7 +51,7 @@ impl Transcript {
     }
 
     pub fn is_following(&self) -> bool {
-        self.top.is_none()
+        self.top.is_none_or(|top| top >= self.last_top())
     }
 
     pub fn clear(&mut self) {
@@ -79,10 +79,22 @@ impl Transcript {
         }
     }
 
+    /// From its start, however long it is.
+    pub fn show_command(&mut self, command: String) {
+        self.end_stream();
+        self.top = Some((self.items.len(), 0));
+        self.push(Entry::Command(command));
+    }
+
+    pub fn drop_stream(&mut self) {
+        self.streaming.take().into_iter().for_each(|start| self.items.truncate(start));
+    }
+
     /// Takes out the command that was asked about.
     pub fn forget_command(&mut self) {
         if let Some(at) = self.items.iter().rposition(|item| matches!(item.entry, Entry::Command(_))) {
             self.items.remove(at);
+            self.top = None;
             self.streaming = self.streaming.map(|start| start - usize::from(start > at));
         }
     }
@@ -105,7 +117,7 @@ impl Transcript {
                 self.streaming = Some(start);
             }
             Event::Said { text } => {
-                self.streaming.take().into_iter().for_each(|start| self.items.truncate(start));
+                self.drop_stream();
                 self.push_reply(Piece { text: format!("{}\n", text.trim_end()), is_joined: false }, true);
             }
             Event::User { text } => {

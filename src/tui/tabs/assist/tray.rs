@@ -185,7 +185,7 @@ impl Tray {
             return false;
         }
         let (is_mention, word) = (*source == Source::Values(Values::Mentions), value.trim_start_matches('/'));
-        composer.editor.erase(query.chars().count());
+        composer.editor.erase(query.chars().count(), 0);
         composer.editor.paste(&if is_mention && word.contains(' ') {
             format!("\"{word}\" ")
         } else {

@@ -5,6 +5,7 @@ use ratatui::layout::{Constraint, Layout, Margin, Rect};
 use ratatui::text::{Line, Span};
 
 use super::Assist;
+use super::entry::without_colours;
 use crate::assist::Stance;
 use crate::config::PermissionMode;
 use crate::protocol::Stage;
@@ -29,7 +30,11 @@ impl Assist {
     pub(super) fn draw(&self, frame: &mut Frame<'_>, area: Rect, shared: &Shared) {
         let (width, most) = (area.width.saturating_sub(4), (area.height / 3).max(1));
         let state = self.state_rows(width.into(), shared);
-        let tray = if self.is_asking() || !self.has_focus() { 0 } else { self.tray.rows().min(TRAY_ROWS) as u16 };
+        let tray = if self.is_asking() || !self.has_focus() {
+            0
+        } else {
+            self.tray.rows().min(TRAY_ROWS).min(area.height.saturating_sub(most + 3).into()) as u16
+        };
         let foot = self
             .asking
             .as_ref()
@@ -67,7 +72,7 @@ impl Assist {
         };
         match self.stance() {
             Stance::Nowhere => {
-                "No conversation yet\nClaim an Ask with {claim} in another tab, or with /claim here.\nStarted in a git repo, zz opens a chat on it.".to_owned()
+                "No conversation yet\nClaim an Ask with {claim} in another tab, or with /claim here.\nFor a chat about a clone, run `zz` alone there.".to_owned()
             }
             _ => format!("What shall we work on?\nAsk about the code, or ask for a change. /undo takes it back.\n{queue}"),
         }
@@ -86,7 +91,7 @@ impl Assist {
             rows.extend(lines(&advice, Role::Warning).iter().flat_map(|line| wrap(line, width, 0)).take(6));
         }
         if self.is_busy() && !self.is_asking() {
-            let output = lines(&self.progress.output, Role::Muted);
+            let output = lines(&without_colours(&self.progress.output), Role::Muted);
             rows.extend(
                 output.iter().skip(output.len().saturating_sub(OUTPUT_ROWS)).map(|line| clipped(line.clone(), width)),
             );

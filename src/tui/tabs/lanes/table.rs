@@ -18,7 +18,7 @@ const MIN_NAME_COLUMNS: usize = 21;
 const MAX_INDENT: usize = 8;
 /// Each column's heading and width, and whether it is of numbers.
 const COLUMNS: [(&str, usize, bool); 6] = [
-    ("STATE", 9, false),
+    ("STATE", 10, false),
     ("AGENT", 8, false),
     ("AGE", 4, true),
     ("TOKENS", 6, true),
@@ -154,7 +154,7 @@ impl Table {
         let agent = lane.and_then(|lane| lane.agent.as_ref()).or(step.holder.as_ref());
         let coordinators = lane.into_iter().flat_map(|lane| &lane.coordinators).map(|agent| agent.short());
         let cells = [
-            task.word().to_owned(),
+            task.word(),
             agent.map(|agent| agent.short().to_owned()).unwrap_or_default(),
             shared.age(step.claimed_at.filter(|_| task.state() == State::Busy).unwrap_or(first.created_at)),
             lane.filter(|lane| lane.tokens > 0).map(|lane| text::brief_number(lane.tokens)).unwrap_or_default(),

@@ -1,0 +1,84 @@
+//! A task that is split. Its Ask stays live, behind its sub-tasks, and ends when they have.
+
+use serde_json::json;
+
+use super::claims::end_claim;
+use super::{Op, Server};
+use crate::error::{Error, Result};
+use crate::forge::ops::{AskSplit, Serve};
+use crate::protocol::{
+    Ask, AskId, AskKind, AskStatus, Class, Lane, LaneStatus, Outcome, SubTask, Task, Verdict, limits, to_payload,
+};
+use crate::store::AskRecord;
+use crate::text;
+
+impl Serve<AskSplit> for Server {
+    fn serve(&self, request: AskSplit) -> Result<Vec<Ask>> {
+        SubTask::check_all(&request.tasks)?;
+        self.write(|op| {
+            let (repo, mut ask) = op.held(&request.ticket)?;
+            let (whole, lane) = (ask.payload_as::<Task>()?, op.work_lane(&ask)?.filter(|lane| lane.task.as_ref() == Some(&ask.id)));
+            let lane = lane.filter(|_| ask.kind == AskKind::Work && whole.may_be_split()).ok_or_else(|| {
+                Error::invalid(format!("Ask {} cannot be split.", ask.id)).hint(format!("Only a new task can, {} levels deep.", limits::SPLIT_DEPTH))
+            })?;
+            let parts: String = request.tasks.iter().map(|task| format!("\n- {}", text::headline(&task.description, 200))).collect();
+            let background = format!("It is one part of this task, and others do the rest:\n{}\n\nThe parts:{parts}", text::abridge(&whole.description, 6000));
+            let mut posted: Vec<Ask> = Vec::new();
+            for SubTask { description, after } in request.tasks {
+                let task = Task { background: Some(background.clone()), depth: whole.depth + 1, ..Task::new(description) };
+                let depends_on = posted.iter().enumerate().filter(|(at, _)| after.contains(at)).map(|(_, ask)| ask.id.clone()).collect();
+                let fresh = op.new_ask(&repo, lane.id.clone(), AskKind::Work, to_payload(&task));
+                posted.push(op.insert(Ask { priority: ask.priority, depends_on, ..fresh })?);
+            }
+            ask.depends_on = posted.iter().map(|ask| ask.id.clone()).collect();
+            let answer = json!({ "reason": format!("split into {}", text::count(posted.len(), "sub-task")), "subtasks": ask.depends_on });
+            op.answer(&mut ask, Verdict::Complete, answer)?;
+            op.tx.index_dependencies(&ask)?;
+            op.follow_subtasks(ask).map(|()| posted)
+        })
+    }
+}
+
+impl Op<'_> {
+    /// Brings a task that was split up to date with its sub-tasks. One that is retried opens it again.
+    pub(super) fn follow_subtasks(&self, mut ask: AskRecord) -> Result<()> {
+        let outcomes =
+            ask.subtasks().iter().map(|id| Ok(self.ask(&ask.repo, id)?.outcome)).collect::<Result<Vec<_>>>()?;
+        let done = outcomes.iter().filter(|outcome| **outcome == Some(Outcome::Done)).count();
+        let (status, lane_status, outcome) = match (outcomes.contains(&None), done == outcomes.len()) {
+            (true, _) => (AskStatus::Blocked, LaneStatus::Active, None),
+            (_, true) => (AskStatus::Completed, LaneStatus::Merged, Some(Outcome::Done)),
+            _ => (AskStatus::Denied, LaneStatus::Closed, Some(Outcome::Failed)),
+        };
+        let progress = format!("{done} of {} landed.", text::count(outcomes.len(), "sub-task"));
+        let rest = self.waits_for(&ask)?.map(|it| {
+            if outcome.is_some() {
+                it.replacen("Waits for", "It ended without", 1).replace(", and for", ", and")
+            } else {
+                it
+            }
+        });
+        end_claim(&mut ask, status);
+        (ask.reason, ask.outcome) =
+            (Some(format!("{progress} {}", rest.unwrap_or_default()).trim_end().to_owned()), outcome);
+        ask.answer.iter_mut().for_each(|answer| answer.payload["landed"] = json!(done));
+        self.tx.update_ask(&ask)?;
+        self.work_lane(&ask)?
+            .into_iter()
+            .try_for_each(|lane| self.tx.save_lane(&Lane { status: lane_status, phase: None, ..lane }))?;
+        self.tell_dependants(&ask)
+    }
+
+    /// Closes those of `subtasks` that have not ended.
+    pub(super) fn close_subtasks(&self, parent: &Ask, subtasks: &[AskId]) -> Result<()> {
+        let (repo, reason) = (self.repo(&parent.repo)?, format!("Its parent, {}, was closed.", parent.id));
+        for id in subtasks {
+            let steps = self.steps(&self.ask(&repo.slug, id)?.ask)?;
+            let Some(mut step) = steps.into_iter().rfind(|step| step.status.is_live()) else { continue };
+            if step.kind.class() != Class::Land || !self.settle_if_landed(&repo, &mut step)? {
+                self.conclude(&mut step, Verdict::Deny, false, &reason)?;
+            }
+        }
+        Ok(())
+    }
+}

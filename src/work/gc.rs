@@ -1,0 +1,44 @@
+//! Giving back the disk that finished work no longer needs.
+
+use std::time::Duration;
+
+use tokio_util::sync::CancellationToken;
+
+use super::Surroundings;
+use crate::error::Result;
+use crate::forge::ops::LaneList;
+use crate::git::Git;
+use crate::protocol::{LaneStatus, Repo};
+use crate::workspace::{Freed, Pool, reclaim_other_pools};
+
+/// A worker reclaims the checkouts that have had no use for this long.
+pub(super) const IDLE_LIFE: Duration = Duration::from_secs(7 * 86_400);
+
+pub(super) fn reclaim(at: &Surroundings, repo: &Repo, idle_for: Duration, freed: &mut Freed) -> Result<()> {
+    let user = Git::open(&repo.git_dir)?.person_for(&at.client.caller().agent);
+    Pool::new(&at.home, repo, None, &at.env, &CancellationToken::new())?.reclaim(&user, idle_for, freed)
+}
+
+/// With `is_all`, also the checkouts that `zz run` made for clones that are not linked.
+pub async fn collect_garbage(at: &Surroundings, repos: &[Repo], is_all: bool) -> Result<Freed> {
+    let mut freed = Freed::default();
+    for repo in repos {
+        reclaim(at, repo, Duration::ZERO, &mut freed)?;
+        let lanes = at.client.call(LaneList { repo: Some(repo.slug.clone()) }).await?;
+        let merged = lanes.into_iter().filter(|lane| lane.status == LaneStatus::Merged && lane.landed.is_some());
+        let (git, merged) = (
+            Git::open(&repo.git_dir)?,
+            merged.map(|lane| lane.id.to_string()).collect::<std::collections::HashSet<_>>(),
+        );
+        let mut names = [git.ref_names("refs/zz/shards/")?, git.ref_names("refs/zz/rescued/")?].concat();
+        names.retain(|name| {
+            !freed.saved.contains(name) && name.split(['/', '-']).nth(3).is_some_and(|lane| merged.contains(lane))
+        });
+        git.delete_refs(names.iter().map(String::as_str))?;
+        freed.refs += names.len();
+    }
+    if is_all {
+        reclaim_other_pools(&at.home, repos, &mut freed)?;
+    }
+    Ok(freed)
+}
