@@ -117,7 +117,7 @@ def scaling(world: World, where: str, *repo: str) -> None:
         cold, warm, alone = seconds(JOBS), seconds(JOBS), seconds(1)
     for state, taken in [("an empty pool", cold), ("a warm pool", warm)]:
         shown = f"{taken:.1f} s, or {alone / taken:.1f}× as fast"
-        report(f"{JOBS} jobs {where}, with {state}", shown, f"one job {alone:.1f} s", taken / alone, 1 / 12)
+        report(f"{JOBS} jobs {where}, with {state}", shown, f"one job {alone:.1f} s", taken / alone, round(1 / 12, 3))
 
 
 def measure(world: World) -> None:

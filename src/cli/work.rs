@@ -100,7 +100,10 @@ pub async fn run(context: &Context, args: WorkArgs) -> Result<()> {
     if runs_code && !at.leeway.no_sandbox {
         Sandbox::check_one_can_be_had().await?;
     }
-    let clones = repos.iter().filter_map(|repo| Git::open(repo.path.as_ref()?).ok());
+    let clones = repos
+        .iter()
+        .filter(|_| args.scope != Scope::Coordinator)
+        .filter_map(|repo| Git::open(repo.path.as_ref()?).ok());
     warn_of_uncommitted(clones.map(|clone| clone.uncommitted_files()).sum());
     let options = Options {
         repos,

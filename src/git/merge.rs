@@ -39,6 +39,9 @@ impl Git {
             Labels { ancestor: Some("zz:base".into()), current: Some(LANDED.into()), other: Some(TASK.into()) };
         let options = self.repo.tree_merge_options().context(doing)?;
         let (base, onto, head) = (self.tree_of(base)?, self.tree_of(onto)?, self.tree_of(head)?);
+        if let Some(tree) = self.laid_over(base, head, onto)? {
+            return Ok(Merged { tree, conflicts: Vec::new() });
+        }
         let mut outcome = self.repo.merge_trees(base, onto, head, labels, options).context(doing)?;
         let unresolved = outcome.conflicts.iter().filter(|conflict| conflict.is_unresolved(TreatAsUnresolved::git()));
         let mut conflicts: Vec<_> = unresolved
@@ -48,6 +51,20 @@ impl Git {
         conflicts.sort();
         conflicts.dedup();
         Ok(Merged { tree: outcome.tree.write().context(doing)?.detach(), conflicts })
+    }
+
+    /// The merge, if `head` only edits or adds files that `onto` has left alone, in folders that it still has. That is
+    /// the usual case, and its cost does not grow with all else that has landed.
+    fn laid_over(&self, base: ObjectId, head: ObjectId, onto: ObjectId) -> Result<Option<ObjectId>> {
+        let changes = self.changes(base, head)?;
+        for change in &changes {
+            let folder = change.path.rsplit_once_str("/").map(|(folder, _)| self.entry(onto, folder)).transpose()?;
+            let has_folder = folder.is_none_or(|folder| folder.is_some_and(|it| it.is_tree()));
+            if change.new.is_none() || !has_folder || self.entry(onto, &change.path)? != change.old {
+                return Ok(None);
+            }
+        }
+        self.tree_with(onto, &changes).map(Some)
     }
 
     /// One file, as bytes: `onto` with the difference between `base` and `head` applied. Nothing, for a conflict.

@@ -6,6 +6,7 @@ mod diff;
 mod history;
 mod merge;
 mod notes;
+mod pack;
 mod program;
 mod remote;
 mod seed;

@@ -71,13 +71,13 @@ impl GitCommand {
         self
     }
 
-    /// Outside the terminal's foreground, an `ssh` that asked for a password there would be stopped for ever.
     #[must_use]
-    pub fn input(mut self, text: &str) -> Self {
-        self.input = text.into();
+    pub fn input(mut self, bytes: impl Into<Vec<u8>>) -> Self {
+        self.input = bytes.into();
         self
     }
 
+    /// Outside the terminal's foreground, an `ssh` that asked for a password there would be stopped for ever.
     #[must_use]
     pub fn without_terminal(self) -> Self {
         self.env("SSH_ASKPASS_REQUIRE", "force")

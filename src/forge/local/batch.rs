@@ -18,6 +18,7 @@ use crate::{text, workspace};
 
 /// A landing that has failed or lost so many workers goes alone, in case another change of its batch is the cause.
 const TROUBLES_IN_COMPANY: u32 = 3;
+const WORTH_A_PACK: usize = 5;
 
 /// Why a change gets no commit.
 enum Hitch {
@@ -137,6 +138,8 @@ impl Serve<LandPrepare> for Server {
         let git = Git::open(&repo.git_dir)?;
         // No other process is moving the branch during a write. What cannot be taken back now shows as an obstacle.
         self.write(|_| Ok(git.take_back_broken_landing(&repo.settings.branch).is_ok()))?;
+        // Git has to see what it signs.
+        let git = if asks.len() >= WORTH_A_PACK && !git.signs() { git.holding_objects() } else { git };
         let mut trailers = Trailers::new(&git, &repo)?;
         let batch = match trailers.line_up(&repo, &asks, false)? {
             Ok(batch) => batch,
@@ -155,6 +158,7 @@ impl Serve<LandPrepare> for Server {
                 }
             }
         };
+        git.write_pack()?;
         self.write(|op| {
             op.held(ticket)?;
             for candidate in &batch {
