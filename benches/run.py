@@ -16,7 +16,9 @@ from harness import World
 
 import ladder
 
-BENCHES = {bench.__name__: bench.measure for bench in (startup, asks, wake, ladder, retrieval, engine, screen, chat, fleet)}
+BENCHES = {
+    bench.__name__: bench.measure for bench in (startup, asks, wake, ladder, retrieval, engine, screen, chat, fleet)
+}
 BENCHES["streaming"] = screen.while_agents_stream
 
 

@@ -83,7 +83,7 @@ pub struct AskArgs {
     /// Start only when this Ask's change has landed (may be repeated)
     #[arg(long, value_name = "ID")]
     after: Vec<String>,
-    /// Mark it as a task to split. Workers still do it as one change
+    /// Have the model split it into sub-tasks, which are done side by side
     #[arg(long)]
     decompose: bool,
 }

@@ -149,7 +149,10 @@ impl Job {
                 self.note(Level::Success, format!("split into {}", ids.join(", ")));
                 return Ok(());
             }
-            if author.only_plans() && round < ROUNDS {
+            if author.only_plans() {
+                if round >= ROUNDS {
+                    return Err(Stop::Release(Release::Stuck("The model did not split the task.".to_owned())));
+                }
                 feedback = Some("Finish by splitting the task.".to_owned());
                 continue;
             }

@@ -204,14 +204,18 @@ fn a_parent_says_which_sub_task_failed_and_closing_it_closes_the_rest() {
     let child = text(&world.ask(&parent)["depends_on"][0]);
     world.zz(&["ask", "answer", &world.the("changeset_review", "open"), "--deny", "Too ugly"]).ok();
     assert_eq!(world.ask(&parent)["status"], "denied");
-    world.zz(&["ask", "retry", &parent]).fails("Too ugly");
+    assert_has(&text(&world.ask(&parent)["reason"]), "Too ugly");
     world.zz(&["ask", "retry", &child]).ok();
     assert_eq!(world.ask(&parent)["status"], "blocked");
     world.zz(&["ask", "answer", &parent, "--deny", "Forget it"]).ok();
     assert_eq!(json!([world.lane_of(&child)["status"], world.lane_of(&parent)["status"]]), json!(["closed", "closed"]));
     world.work(&[]).ok().says("Nothing is left");
     world.zz(&["ask", "retry", &parent]).ok();
-    world.work(&[]).ok().says("1 to review");
+    world.zz(&["ask", "set", &parent, "--priority", "9"]).ok();
+    assert_eq!(world.ask(&world.the("work", "open"))["priority"], 9);
+    world.work(&[]).ok();
+    world.approve(&world.the("changeset_review", "open"));
+    assert_eq!((world.landed(), world.ask(&parent)["status"].take()), (vec![child], json!("completed")));
 }
 
 #[test]

@@ -60,6 +60,7 @@ impl Serve<AskSet> for Server {
             }
             check_is_live(&ask)?;
             ask.priority = request.priority.unwrap_or(ask.priority);
+            request.priority.into_iter().try_for_each(|priority| op.prioritise_subtasks(&ask, priority))?;
             if let Some(after) = request.after {
                 if ask.kind == AskKind::SubmitChangeset
                     || ask.answer.is_some()
@@ -178,11 +179,9 @@ impl Op<'_> {
     }
 
     /// People know a task by its first id, so any step's id stands for the step that the task is at.
-    fn retry(&self, named: &AskRecord) -> Result<Ask> {
-        if !named.subtasks().is_empty() {
-            let error =
-                Error::conflict(format!("Ask {} was split. {}", named.id, named.reason.as_deref().unwrap_or_default()));
-            return Err(error.hint("Retry a sub-task, and it carries on."));
+    pub(super) fn retry(&self, named: &AskRecord) -> Result<Ask> {
+        if let Some(carried_on) = self.retry_subtasks(named)? {
+            return Ok(carried_on);
         }
         let steps = self.steps(named)?;
         let is_closed = steps.first().is_some_and(|task| task.outcome == Some(Outcome::Failed));
@@ -208,12 +207,6 @@ impl Op<'_> {
         } else {
             let mut ask = held_up.unwrap_or(denied).clone();
             (ask.attempts, ask.lost_workers, ask.answer, ask.outcome, ask.reason) = (0, 0, None, None, None);
-            // A task that was closed with its sub-tasks is begun afresh.
-            let own_lane = ask.work_lane.clone();
-            ask.depends_on.retain(|id| {
-                self.ask(&named.repo, id)
-                    .is_ok_and(|it| Some(&it.lane) != own_lane.as_ref() || it.kind != AskKind::Work)
-            });
             self.reopen(&mut ask)?;
             self.tx.update_ask(&ask)?;
             ask.ask

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::claims::end_claim;
 use super::{Op, Server};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::forge::ops::{AskSplit, Serve};
 use crate::protocol::{
     Ask, AskId, AskKind, AskStatus, Class, Lane, LaneStatus, Outcome, SubTask, Task, Verdict, limits, to_payload,
@@ -61,12 +61,49 @@ impl Op<'_> {
         end_claim(&mut ask, status);
         (ask.reason, ask.outcome) =
             (Some(format!("{progress} {}", rest.unwrap_or_default()).trim_end().to_owned()), outcome);
-        ask.answer.iter_mut().for_each(|answer| answer.payload["landed"] = json!(done));
+        let reason = json!(ask.reason);
+        ask.answer
+            .iter_mut()
+            .for_each(|answer| (answer.payload["landed"], answer.payload["reason"]) = (json!(done), reason.clone()));
         self.tx.update_ask(&ask)?;
         self.work_lane(&ask)?
             .into_iter()
             .try_for_each(|lane| self.tx.save_lane(&Lane { status: lane_status, phase: None, ..lane }))?;
         self.tell_dependants(&ask)
+    }
+
+    /// If `task` was split, opens it again, with those of its sub-tasks that are closed or stuck.
+    pub(super) fn retry_subtasks(&self, task: &AskRecord) -> Result<Option<Ask>> {
+        let mut subtasks = task.depends_on.iter().map(|id| self.ask(&task.repo, id)).collect::<Result<Vec<_>>>()?;
+        subtasks.retain(|ask| Some(&ask.lane) == task.work_lane.as_ref() && ask.payload.get("depth").is_some());
+        let Some(mut answer) =
+            task.answer.clone().filter(|_| !subtasks.is_empty() && task.outcome != Some(Outcome::Done))
+        else {
+            return Ok(None);
+        };
+        (answer.verdict, answer.payload["subtasks"]) =
+            (Verdict::Complete, subtasks.iter().map(|ask| json!(ask.id)).collect());
+        self.follow_subtasks(AskRecord { ask: Ask { answer: Some(answer), ..task.ask.clone() }, ..task.clone() })?;
+        for subtask in &subtasks {
+            // Most have nothing to retry.
+            self.retry(subtask)
+                .map(drop)
+                .or_else(|error| if error.kind == ErrorKind::Conflict { Ok(()) } else { Err(error) })?;
+        }
+        Ok(Some(self.ask(&task.repo, &task.id)?.ask))
+    }
+
+    pub(super) fn prioritise_subtasks(&self, task: &Ask, priority: i64) -> Result<()> {
+        for id in task.subtasks() {
+            for mut step in
+                self.steps(&self.ask(&task.repo, &id)?.ask)?.into_iter().filter(|step| step.status.is_live())
+            {
+                step.priority = priority;
+                self.tx.update_ask(&step)?;
+                self.prioritise_subtasks(&step, priority)?;
+            }
+        }
+        Ok(())
     }
 
     /// Closes those of `subtasks` that have not ended.

@@ -63,9 +63,11 @@ pub struct Code<'a> {
 /// The names that an import brings in: the last word of each path.
 fn imported(text: &str) -> Vec<String> {
     let bound = text.split(" from ").next().unwrap_or(text);
-    let last = |path| words(path).last().filter(|word| !["import", "self", "use"].contains(word)).map(str::to_owned);
-    let names = bound.split(',').filter(|path| !path.contains(['#', '*'])).filter_map(last);
-    names.chain([text.to_owned()]).collect()
+    // Python's `import a.b` brings in only `a`, which others may share.
+    let is_module = |path: &str| text.starts_with("import ") && path.contains('.') && !text.contains([';', '"', '\'']);
+    let is_named = |path: &&str| path.contains(" as ") || !(path.contains(['#', '*']) || is_module(path));
+    let last = |path| words(path).filter(|word| !["import", "self", "use"].contains(word)).last().map(str::to_owned);
+    bound.split(',').filter(is_named).filter_map(last).chain([text.to_owned()]).collect()
 }
 
 /// The values that an arm matches. Nothing, if it matters which arms come before or after it.
@@ -81,25 +83,65 @@ fn matched(arm: Node<'_>, text: &str) -> Option<Vec<String>> {
     let is_open = binds_all
         || label.starts_with(['_', '*'])
         || words(label).any(|word| ["if", "when", "default"].contains(&word));
-    let is_range = label.contains("..") && !label.contains([' ', '(']);
-    let stops = words(text).any(|word| ["break", "return", "throw", "continue"].contains(&word));
+    let is_bound = |c: char| c.is_alphanumeric() || matches!(c, '=' | '\'');
+    let is_range = label
+        .match_indices("..")
+        .any(|(at, _)| label[..at].ends_with(is_bound) || label[at + 2..].starts_with(is_bound));
+    let is_shape = arm.kind() == "case_clause" && label.contains(['[', '{']);
+    let last =
+        text.rsplit([':', ';', '\n', '{']).map(str::trim).find(|part| words(part).next().is_some()).unwrap_or_default();
+    let is_exit = words(last).next().is_some_and(|word| ["break", "return", "throw", "continue"].contains(&word));
+    let stops = is_exit && !words(text).any(|word| word == "if");
     let falls = is_among(ARMS_THAT_FALL_THROUGH, arm.kind()) && !stops;
     // Two arms for one variant may overlap, whatever they bind.
     let value = |it: &str| it.split(['(', '{']).next().unwrap_or(it).trim().to_owned();
     let outside =
         label.split('|').flat_map(|it| if it.contains(['(', '{']) { vec![it] } else { it.split(',').collect() });
-    (!is_open && !is_range && !falls).then(|| outside.map(value).collect())
+    (!is_open && !is_range && !is_shape && !falls).then(|| outside.map(value).collect())
 }
 
 fn defined(node: Node<'_>, source: &str) -> Vec<String> {
-    let field = |name: &str| source.get(node.child_by_field_name(name)?.byte_range());
-    let whole = || source[node.byte_range()].split(if node.kind() == "impl_item" { '{' } else { '\0' }).next();
-    let name = ["name", "key", "left", "property", "field", "declarator"].into_iter().find_map(field);
-    let name = name.map(|name| name.split('(').next().unwrap_or(name).trim_matches(['"', '\'', '*'])).or_else(whole);
-    let owner =
-        field("receiver").and_then(|receiver| words(receiver).last()).map(|it| format!("{it}.")).unwrap_or_default();
-    let number = field("value").filter(|_| node.kind().starts_with("enum")).map(|value| format!("={value}"));
-    name.map(|name| owner + name).into_iter().chain(number).collect()
+    let (kind, text_of) = (node.kind(), |node: Node<'_>| &source[node.byte_range()]);
+    let (whole, field) = (text_of(node), |name: &str| node.child_by_field_name(name).map(text_of));
+    let all = |name| {
+        Some(Vec::from_iter(node.children_by_field_name(name, &mut node.walk()).filter(Node::is_named).map(text_of)))
+            .filter(|it| !it.is_empty())
+    };
+    let mut names: Vec<String> =
+        match ["name", "key", "left", "property", "field", "declarator"].into_iter().find_map(all) {
+            // A pattern defines each word in it.
+            Some(names) if ["assignment", "variable_declarator"].contains(&kind) && names[0].contains([',', '{']) => {
+                words(names[0]).map(str::to_owned).collect()
+            }
+            Some(names) => {
+                let receiver = field("receiver").and_then(|it| words(it.split('[').next()?).last());
+                let bare = |name: &str| {
+                    name.split(['(', '=']).next().unwrap_or(name).trim_matches(['"', '\'', '*', ' ']).to_owned()
+                };
+                names
+                    .into_iter()
+                    .map(|name| receiver.map_or_else(|| bare(name), |owner| format!("{owner}.{name}")))
+                    .collect()
+            }
+            None if kind == "impl_item" => vec![
+                ["trait", "type"]
+                    .map(|it| field(it).and_then(|path| path.rsplit("::").next()).unwrap_or_default())
+                    .join(" "),
+            ],
+            None => vec![whole.replace('\'', "\"")],
+        };
+    let is_member =
+        node.start_position().column > 0 && node.child_by_field_name("right").is_some_and(|it| it.kind() == "integer");
+    let number = field("value").filter(|_| kind.starts_with("enum")).or(field("right").filter(|_| is_member));
+    let id = node
+        .named_child(0)
+        .filter(|it| it.kind() == "pair")
+        .map(text_of)
+        .filter(|pair| matches!(words(pair).next(), Some("id" | "name")));
+    names.extend(number.or(id).map(|value| format!("={value}")));
+    names.extend(whole.starts_with("export default").then(|| "default".to_owned()));
+    names.retain(|name| name != "_");
+    names
 }
 
 fn classify(
@@ -117,6 +159,8 @@ fn classify(
         || is_among(DECLARATIONS, kind)
         || is_among(WRAPPERS, kind);
     Some(match kind {
+        // A field with no default cannot come after one that has.
+        "assignment" if node.child_by_field_name("right").is_none() => return None,
         "attribute_item" | "decorator" => (Sort::Prefix, Vec::new()),
         _ if kind.ends_with("comment") => {
             (if text.starts_with("///") || text.starts_with("/**") { Sort::Prefix } else { Sort::Comment }, Vec::new())
@@ -125,9 +169,7 @@ fn classify(
             (Sort::Import, imported(text.trim()))
         }
         _ if is_among(ARMS, kind) || is_among(ARMS_THAT_FALL_THROUGH, kind) => (Sort::Other, matched(node, text)?),
-        _ if is_among(TEST_CALLS, callee) => {
-            (Sort::Other, text.split([',', '\n']).take(1).map(str::to_owned).collect())
-        }
+        _ if is_among(TEST_CALLS, callee) => (Sort::Other, text.lines().take(1).map(str::to_owned).collect()),
         _ if is_among(LISTS, parent) || is_definition && !is_in_function => (Sort::Other, defined(node, source)),
         _ => return None,
     })
@@ -156,8 +198,14 @@ impl<'a> Code<'a> {
                 items.push(Item { range, sort, place: outer.0, scope: outer.1, names });
             }
             let is_inside = is_in_function || language.functions.contains(&node.kind());
+            // One that is spread over lines is a list, rather than a pair or the like.
+            let kind = if node.kind() == "tuple" && node.end_position().row > node.start_position().row {
+                "list"
+            } else {
+                node.kind()
+            };
             let children = Vec::from_iter(node.children(&mut node.walk()));
-            left.extend(children.into_iter().rev().map(|child| (child, node.kind(), (place, scope), is_inside)));
+            left.extend(children.into_iter().rev().map(|child| (child, kind, (place, scope), is_inside)));
         }
         Some(Self { text, items })
     }
@@ -185,7 +233,11 @@ impl Parsed for Code<'_> {
         let are_imports =
             found.iter().all(|item| item.sort == Sort::Import) && self.text[start..end].lines().count() == found.len();
         let is_one_list = found.iter().all(|item| item.place == last_real.place);
-        (is_gap(at..end) && is_one_list && !dangles && !steals).then_some(Items { place: last_real.place, are_imports })
+        (is_gap(at..end) && is_one_list && !dangles && !steals).then_some(Items {
+            place: last_real.place,
+            are_imports,
+            is_subsection: false,
+        })
     }
 
     fn names(&self) -> Vec<(u64, String)> {

@@ -47,7 +47,7 @@ pub struct List<'a> {
 
 fn package_in(entry: &str) -> String {
     let entry = entry.trim().trim_start_matches("require ");
-    entry.split([' ', '=', '<', '>', '~', '!', '[', ';']).next().unwrap_or_default().to_lowercase()
+    entry.split([' ', '=', '<', '>', '~', '!', '[', ';']).next().unwrap_or_default().to_lowercase().replace('_', "-")
 }
 
 fn is_bullet(line: &str) -> bool {
@@ -66,8 +66,12 @@ impl Parsed for List<'_> {
         let (before, entries, after) = (&self.text[..start], &self.text[start..end], &self.text[end..]);
         let (indent, (line_end, below)) = (before.rsplit('\n').next()?, after.split_once('\n').unwrap_or((after, "")));
         let is_header = |line: &&str| self.format.is_header(line);
-        let header = before.lines().rfind(is_header).filter(|_| !is_header(&entries));
-        let items = Some(Items { place: hash_of(header), are_imports: false });
+        let level = |line: &str| line.len() - line.trim_start_matches('#').len();
+        let header =
+            before.lines().rfind(|line| is_header(line) && (!is_header(&entries) || level(line) < level(entries)));
+        let is_subsection =
+            self.format == Format::Changelog && level(entries) > 2 && entries.lines().filter(is_header).count() == 1;
+        let items = Some(Items { place: hash_of(header), are_imports: false, is_subsection });
         let is_in_array = before.trim_end().ends_with(['[', ',']) && after.trim_start().starts_with([']', ',']);
         if self.format == Format::Toml && is_in_array {
             return items.filter(|_| format!("x = [{entries}]").parse::<toml::Table>().is_ok());
@@ -83,6 +87,14 @@ impl Parsed for List<'_> {
         };
         let are_entries = match self.format {
             Format::Toml => entries.parse::<toml::Table>().is_ok_and(|table| !table.is_empty()),
+            // A title that is underlined starts a section, and where that ends is not worked out.
+            _ if entries
+                .lines()
+                .map(str::trim)
+                .any(|line| line.len() > 2 && line.chars().all(|c| "=-~^".contains(c))) =>
+            {
+                false
+            }
             Format::Markdown => is_bullet(entries) || is_header(&entries),
             // The order of those matters.
             Format::Plain => !entries.lines().any(|line| line.starts_with('!')),
@@ -103,11 +115,16 @@ impl Parsed for List<'_> {
             match self.format {
                 Format::Packages if !line.starts_with(['#', '/', ')']) => names.push((0, package_in(line))),
                 Format::Plain => names.push((0, line.to_owned())),
-                Format::Markdown | Format::Changelog if is_bullet(line) => names.push((place, line.to_owned())),
+                Format::Markdown | Format::Changelog if is_bullet(line) => {
+                    let first_cell = line.strip_prefix('|').and_then(|row| row.split('|').next());
+                    names.push((place, first_cell.unwrap_or(line).trim().to_owned()));
+                }
                 // Each release has its own "Fixed".
                 Format::Markdown | Format::Changelog if line.starts_with("###") => names.push((place, line.to_owned())),
                 Format::Markdown | Format::Changelog if line.starts_with('#') => {
-                    names.push((0, line.to_owned()));
+                    // A release is known by its number, whatever its date.
+                    let words = if self.format == Format::Changelog { 2 } else { usize::MAX };
+                    names.push((0, line.split(' ').take(words).collect()));
                     place = hash_of(line);
                 }
                 _ => {}

@@ -23,6 +23,8 @@ struct Items {
     place: u64,
     /// Each is an import, on a line of its own.
     are_imports: bool,
+    /// It is one of a release's headings, with the entries under it.
+    is_subsection: bool,
 }
 
 /// A file that parses.
@@ -111,6 +113,15 @@ impl Merger {
     }
 
     fn add_both(&mut self, [(first, ours), (second, theirs)]: [(&str, Items); 2]) {
+        let parts = [first, second]
+            .map(|text| text.trim_start().split_once('\n').filter(|_| ours.is_subsection && theirs.is_subsection));
+        if let [Some((heading, _)), Some((same, entries))] = parts
+            && heading == same
+        {
+            let (ending, entries) =
+                (if heading.ends_with('\r') { "\r\n" } else { "\n" }, entries.trim_start_matches(['\r', '\n']));
+            return self.add(&format!("{}{ending}{entries}", first.trim_end()), ours);
+        }
         if !(ours.are_imports && theirs.are_imports && first.ends_with('\n') && second.ends_with('\n')) {
             self.add(first, ours);
             return self.add(second, theirs);
@@ -132,6 +143,12 @@ impl Merger {
             let new_text = |side: usize, edit: &Edit| &sides[side].text[edit.new.clone()];
             let other = left[1 - next].first().filter(|other| other.old.start <= edit.old.end);
             if other.is_none_or(|other| other.old == edit.old && new_text(1 - next, other) == new_text(next, edit)) {
+                // A count that both raise by one would have to be raised by two.
+                let digits = |text: &str| text.replace(|c: char| !c.is_ascii_digit(), "");
+                (other.is_none()
+                    || edit.old.is_empty()
+                    || digits(&base[edit.old.clone()]) == digits(new_text(next, edit)))
+                .then_some(())?;
                 merger.text.extend([base.get(done..edit.old.start)?, new_text(next, edit)]);
                 done = edit.old.end;
                 left = [0, 1].map(|side| &left[side][usize::from(side == next || other.is_some())..]);

@@ -36,6 +36,8 @@ fn whole_distinct_items_are_both_kept() {
             "\n\n    def a(self):\n        pass",
             "\n\n    def b(self):\n        pass",
         ),
+        ("a.py", "APPS = (\n    'z',\n§)\n", "    'a',\n", "    'b',\n"),
+        ("a.py", "§", "import email.utils\n", "import xml.utils\n"),
         ("a.py", "Z = 0\n§", "A = 1\n", "B = 2\n"),
         ("a.py", "ALL = [\n    'z',\n§]\n", "    'é',\n", "    'è',\n"),
         ("a.go", "package p\n\nimport (\n\t\"fmt\"\n§)\n", "\t\"io\"\n", "\t\"os\"\n"),
@@ -73,6 +75,12 @@ fn each_item_stays_in_its_own_place_and_imports_stay_in_order() {
         Some(format!("class K:\n    z = 0\n{method}{function}"))
     );
     assert_eq!(merged("a.toml", "[z]\n§", "\n[a]\nk = 1\n", "b = 1\n").unwrap(), "[z]\nb = 1\n\n[a]\nk = 1\n");
+    assert_eq!(
+        merged("a.md", "## Install\n§", "\n## Licence\n", "\n### Windows\n").unwrap(),
+        "## Install\n\n### Windows\n\n## Licence\n"
+    );
+    let fixed = merged("CHANGELOG.md", "## Next\n\n§## 1.0\n", "### Fixed\n\n- A\n\n", "### Fixed\n\n- B\n\n");
+    assert_eq!(fixed.unwrap(), "## Next\n\n### Fixed\n\n- A\n- B\n\n## 1.0\n");
     let imports = merged("a.py", "import abc\n§\nx = 1\n", "import os\nimport sys\n", "import json\nimport os\n");
     assert_eq!(imports.unwrap(), "import abc\nimport json\nimport os\nimport sys\n\nx = 1\n");
 }
@@ -106,12 +114,33 @@ fn anything_that_takes_judgement_is_left() {
         ("pyproject.toml", "needs = [\n§]\n", "  \"a==1\",\n", "  \"a==2\",\n"),
         ("requirements.txt", "§", "a==1\n", "A>=2\n"),
         ("CHANGELOG.md", "# Changes\n§", "\n## 1.1\n- A\n", "\n## 1.1\n- B\n"),
+        ("NEWS.rst", "§- Z\n", "1.1\n---\n- A\n", "- B\n"),
+        ("A.java", "class A {\n§}\n", "  static final int N = 30;\n", "  static final int N = 60;\n"),
+        ("a.js", "§", "const { join } = require('p');\n", "const { join, to } = require('p');\n"),
+        ("a.js", "§", "import * as api from './a';\n", "import * as api from './b';\n"),
+        ("a.js", "§", "export default function a() {}\n", "export default function b() {}\n"),
+        ("a.js", "switch (x) {\n§default:\n}\n", "case 3:\n  if (ok)\n    break;\n", "case 4:\n  break;\n"),
+        ("a.rs", "§", "use std::io::{self, Read};\n", "use tokio::io;\n"),
+        ("a.rs", "§", "impl std::fmt::Display for S {}\n", "impl fmt::Display for S {}\n"),
+        ("a.rs", "fn f() {\n    match x {\n§    }\n}\n", "        1..=5 | 10 => 0,\n", "        3 => 2,\n"),
+        ("a.go", "package p\n§", "var a, b = 1, 2\n", "var b = 3\n"),
+        ("a.go", "package p\n§", "func (s *S[T]) Len() {}\n", "func (s *S[E]) Len() {}\n"),
+        ("a.py", "§", "A, B = 1, 2\n", "B = 3\n"),
+        ("a.py", "class E(Enum):\n    Z = 1\n§", "    A = 2\n", "    B = 2\n"),
+        ("a.py", "class D:\n    z: int\n§", "    a: int = 0\n", "    b: int\n"),
+        ("a.py", "L = [\n§]\n", "    'a',\n", "    \"a\",\n"),
+        ("a.json", "[\n§  0\n]\n", "  {\"id\": 2, \"n\": 1},\n", "  {\"id\": 2, \"n\": 2},\n"),
+        ("requirements.txt", "§", "a_b==1\n", "a-b==2\n"),
+        ("CHANGELOG.md", "# Changes\n§", "\n## 1.1 - Monday\n- A\n", "\n## 1.1 - Tuesday\n- B\n"),
+        ("a.md", "| K | V |\n| - | - |\n§", "| -v | verbose |\n", "| -v | version |\n"),
         ("README.md", "It is\n§", "fast.\n", "slow.\n"),
         ("notes.txt", "z\n§", "a\n", "b\n"),
     ];
     for (path, base, ours, theirs) in cases {
         assert_eq!(merged(path, base, ours, theirs), None, "{path}: {ours}");
     }
+    let counted = |count, added| format!("const L: [u8; {count}] = [\n    0,\n{added}];\n");
+    assert_eq!(merge_additions("a.rs", &counted(1, ""), &counted(2, "    7,\n"), &counted(2, "    8,\n")), None);
     let (base, ours) = ("fn y() {}\n\nfn z() {}\n", "fn a() {}\nfn y() {}\n\nfn z() {}\nfn b() {}\n");
     assert_eq!(merge_additions("a.rs", base, ours, "fn b() {}\nfn y() {}\n\nfn z() {}\n"), None, "twice, far apart");
     assert_eq!(merge_additions("a.rs", base, ours, "fn y() {}\n\nfn zed() {}\n"), None, "an edit beside an addition");
