@@ -121,7 +121,6 @@ def scaling(world: World, where: str, *repo: str) -> None:
 
 
 def measure(world: World) -> None:
-    landing(world)
     world.zz("repo", "create", "small")
     scaling(world, "in a new repo", "small")
     scaling(world, "in this repo", "repo")

@@ -19,6 +19,7 @@ import ladder
 BENCHES = {
     bench.__name__: bench.measure for bench in (startup, asks, wake, ladder, retrieval, engine, screen, chat, fleet)
 }
+BENCHES["landing"] = fleet.landing
 BENCHES["streaming"] = screen.while_agents_stream
 
 

@@ -62,7 +62,9 @@ impl Ladder<'_> {
         let (path, diff) = (rung_path(&change.path), self.git.file_diff(change, Extent::Hunks)?);
         let mut rung = Rung::new(&path, RungKind::FileChange, diff.title());
         let Some(version) = change.new else { return Ok(rung) };
-        let (file, is_stored) = self.rung_of(&change.path, version)?;
+        let (file, is_stored) = draft
+            .file(version.id, &path)
+            .map_or_else(|| self.rung_of(&change.path, version), |file| Ok((file, true)))?;
         if !is_stored {
             draft.put(version.id, &file)?;
         }

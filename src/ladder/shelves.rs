@@ -128,6 +128,10 @@ impl Draft {
         self.0.entry((shelf, object)).or_default().insert(line.start, line.json);
     }
 
+    pub fn file(&self, object: ObjectId, path: &str) -> Option<Rung> {
+        serde_json::from_str(self.0.get(&(Shelf::Code, object))?.get(&line_start(path))?).ok()
+    }
+
     pub fn remove(&mut self, shelf: Shelf, object: ObjectId, path: &str) {
         self.put_line(shelf, object, Line { start: line_start(path), json: String::new() });
     }

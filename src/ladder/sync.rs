@@ -83,18 +83,21 @@ impl Ladder<'_> {
                 });
             }
             drop(sender);
-            self.follow_commits(&mut draft, described.as_ref(), counts_all)?;
+            // A first build counts the history meanwhile. Later, commits come second, and find their files parsed.
+            let is_first = old.tip.is_none();
+            is_first.then(|| self.follow_commits(&mut draft, described.as_ref(), counts_all)).transpose()?;
             if old.tags != tags {
                 self.follow_tags(&tx, &mut draft)?;
             }
             if old.tip.as_ref() != Some(&self.tip) {
                 self.index_recent_commits(&tx)?;
             }
-            results.into_iter().try_for_each(|visited| {
+            for visited in results {
                 let Visited { doc, terms, lines } = visited?;
                 lines.into_iter().for_each(|(object, line)| draft.put_line(Shelf::Code, object, line));
-                tx.put(&doc, 0, terms)
-            })
+                tx.put(&doc, 0, terms)?;
+            }
+            (!is_first).then(|| self.follow_commits(&mut draft, described.as_ref(), counts_all)).transpose().map(drop)
         })?;
 
         self.shelves = Shelves::at(git, draft.commit(git, &self.shelves, &self.tip)?)?;

@@ -34,7 +34,7 @@ impl Job {
             }
             self.enter(Phase::Landing);
             landing = self.client().call(finish).await?;
-            if matches!(landing, Landing::Verify { .. }) {
+            if matches!(landing, Landing::Verify { .. }) && repo.settings.verify.is_some() {
                 let branch = &repo.settings.branch;
                 self.note(
                     Level::Info,

@@ -106,7 +106,11 @@ impl<'a> Trailers<'a> {
                 _ => {}
             }
         }
+        // With no verify to waste, moving the branch is the first look at the user's checkout.
+        let is_hasty =
+            repo.settings.verify.is_none() && asks.iter().take(1).all(|(first, _)| first.candidate.is_none());
         let is_clear = checks_each
+            || is_hasty
             || batch.last().is_none_or(|last| {
                 matches!(self.git.obstacle(&repo.settings.branch, &self.tip, &last.commit), Ok(None))
             });
