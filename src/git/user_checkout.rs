@@ -106,6 +106,10 @@ impl Git {
         // `read-tree` checks every file again before it writes any, which covers an edit made since the plan.
         let read_tree = GitCommand::new(self.root(), ["read-tree", "-m", "-u", "--no-recurse-submodules", from, to]);
         let updated = self.update_index(&to_stage, None).and_then(|()| read_tree.run());
+        if updated.is_err() && config::check_room(self.root(), 0).is_ok() {
+            // Git refused before it wrote anything.
+            self.forget_landing();
+        }
         Ok(updated.err().map(|error| Obstacle::Refused(error.message)))
     }
 
@@ -142,7 +146,7 @@ impl Git {
                 || working.is_none() || change.new.and_then(|new| self.blob(new.id).ok()).is_some_and(is_start_of);
             [change.old, change.new].contains(&staged)
                 && working != change.old
-                && (working == change.new || is_half_written())
+                && (working == change.new || staged == change.old && is_half_written())
         });
         let (kept, added): (Vec<_>, Vec<_>) = changes.iter().partition(|change| change.old.is_some());
         if !changes.is_empty() {

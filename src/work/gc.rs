@@ -8,11 +8,14 @@ use super::Surroundings;
 use crate::error::Result;
 use crate::forge::ops::LaneList;
 use crate::git::Git;
-use crate::protocol::{LaneStatus, Repo};
+use crate::protocol::{LaneStatus, Repo, Timestamp};
 use crate::workspace::{Freed, Pool, reclaim_other_pools};
 
 /// A worker reclaims the checkouts that have had no use for this long.
 pub(super) const IDLE_LIFE: Duration = Duration::from_secs(7 * 86_400);
+
+/// A draft that other work overtook may still be wanted after its task has landed.
+const DRAFT_LIFE: Duration = Duration::from_secs(30 * 86_400);
 
 pub(super) fn reclaim(at: &Surroundings, repo: &Repo, idle_for: Duration, freed: &mut Freed) -> Result<()> {
     let user = Git::open(&repo.git_dir)?.person_for(&at.client.caller().agent);
@@ -31,8 +34,13 @@ pub async fn collect_garbage(at: &Surroundings, repos: &[Repo], is_all: bool) ->
             merged.map(|lane| lane.id.to_string()).collect::<std::collections::HashSet<_>>(),
         );
         let mut names = [git.ref_names("refs/zz/shards/")?, git.ref_names("refs/zz/rescued/")?].concat();
+        names.retain(|name| name.split(['/', '-']).nth(3).is_some_and(|lane| merged.contains(lane)));
         names.retain(|name| {
-            !freed.saved.contains(name) && name.split(['/', '-']).nth(3).is_some_and(|lane| merged.contains(lane))
+            let age = git
+                .find_ref(name)
+                .and_then(|it| git.commit_info(&it).ok())
+                .map(|it| Timestamp::now().duration_since(it.at));
+            age.is_some_and(|age| age.unsigned_abs() > DRAFT_LIFE)
         });
         git.delete_refs(names.iter().map(String::as_str))?;
         freed.refs += names.len();

@@ -273,6 +273,14 @@ fn gc_saves_unsubmitted_work_spares_what_is_in_use_and_says_what_it_freed() {
     assert_eq!([world.in_shard(&busy.0, "draft"), world.in_shard(&killed.0, "draft")], ["work", "work\nwork"]);
     world.zz(&["gc", "app"]).ok().says("MB: 1 checkout");
     assert_eq!(world.sh("find ~/.zz/checkouts -type f ! -name lock"), "");
+
+    world.approve(&text(&world.asks("changeset_review", "open")[0]["id"]));
+    let drafts = [&busy.0, &killed.0].map(|id| format!("refs/zz/rescued/{}", text(&world.ask(id)["work_lane"])));
+    let old = "$(GIT_AUTHOR_DATE=2020-01-01T00:00 GIT_COMMITTER_DATE=2020-01-01T00:00 git commit-tree -m Old HEAD:)";
+    drafts
+        .iter()
+        .for_each(|name| drop(world.sh(&format!("git update-ref {name}-old {old}; git update-ref {name}-new HEAD"))));
+    assert_eq!(world.json(&["gc"])["refs"], 1, "only the old draft of the task that has landed");
 }
 
 #[test]
