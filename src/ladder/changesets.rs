@@ -36,8 +36,14 @@ impl Ladder<'_> {
         parent.ok().map(|parent| self.git.changes_with_renames(parent, commit.tree)).transpose()
     }
 
-    /// The rungs of the touched files, where the notes lack them, go in `draft`.
-    pub(super) fn changeset(&self, commit: &CommitInfo, max_files: usize, draft: &mut Draft) -> Result<Rung> {
+    /// The rungs of the touched files that neither the notes nor `known` have go in `draft`.
+    pub(super) fn changeset(
+        &self,
+        commit: &CommitInfo,
+        max_files: usize,
+        known: &Draft,
+        draft: &mut Draft,
+    ) -> Result<Rung> {
         let message = without_tokens(commit.message.trim());
         let subject = text::headline(&message, 200);
         let (summary, children) = match self.changes_in(commit)? {
@@ -50,7 +56,8 @@ impl Ladder<'_> {
                 )
             }
             Some(changes) => {
-                let children = changes.iter().map(|change| self.file_change(change, draft)).collect::<Result<_>>()?;
+                let children =
+                    changes.iter().map(|change| self.file_change(change, known, draft)).collect::<Result<_>>()?;
                 (text::abridge(&message, 2000).into_owned(), children)
             }
         };
@@ -58,11 +65,11 @@ impl Ladder<'_> {
         Ok(Rung { sources: vec![commit_source(commit)], children, ..rung })
     }
 
-    fn file_change(&self, change: &Change, draft: &mut Draft) -> Result<Rung> {
+    fn file_change(&self, change: &Change, known: &Draft, draft: &mut Draft) -> Result<Rung> {
         let (path, diff) = (rung_path(&change.path), self.git.file_diff(change, Extent::Hunks)?);
         let mut rung = Rung::new(&path, RungKind::FileChange, diff.title());
         let Some(version) = change.new else { return Ok(rung) };
-        let (file, is_stored) = draft
+        let (file, is_stored) = known
             .file(version.id, &path)
             .map_or_else(|| self.rung_of(&change.path, version), |file| Ok((file, true)))?;
         if !is_stored {
@@ -90,7 +97,7 @@ impl Ladder<'_> {
                 let stored = ladder.stored_changeset(commit)?;
                 let mut rung = match stored.clone().filter(|_| !force) {
                     Some(stored) => stored,
-                    None => ladder.changeset(&ladder.git.commit_info(commit)?, max_files, draft)?,
+                    None => ladder.changeset(&ladder.git.commit_info(commit)?, max_files, &Draft::default(), draft)?,
                 };
                 // A landing's link to its task outlives any replay.
                 let links = stored.into_iter().flat_map(|stored| stored.sources).filter(|_| force);

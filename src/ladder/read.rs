@@ -72,7 +72,9 @@ impl Ladder<'_> {
             let (rung, object, folder) = if let Some((path, version)) = locate(&self.git, tree, path)? {
                 (self.rung_of(&path, version)?.0, version.id, version.is_tree().then_some(path))
             } else if let Some(commit) = in_group(RungKind::Changeset).and_then(|name| self.git.resolve(name)) {
-                let made = || self.changeset(&self.git.commit_info(&commit)?, MAX_FILES, &mut Draft::default());
+                let made = || {
+                    self.changeset(&self.git.commit_info(&commit)?, MAX_FILES, &Draft::default(), &mut Draft::default())
+                };
                 (self.stored_changeset(&commit)?.map_or_else(made, Ok)?, object_id(&commit)?, None)
             } else if let Some(rung) = self.named_rung(path)? {
                 (rung, self.git.id_of_name(path)?, None)

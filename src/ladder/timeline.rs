@@ -97,7 +97,7 @@ impl Ladder<'_> {
         if links.is_empty() {
             return Ok(());
         }
-        let mut rung = self.changeset(commit, MAX_FILES, &mut Draft::default())?;
+        let mut rung = self.changeset(commit, MAX_FILES, draft, &mut Draft::default())?;
         rung.sources.extend(links);
         draft.put(object_id(&commit.id)?, &rung)
     }
