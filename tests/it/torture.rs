@@ -60,7 +60,8 @@ fn torture() {
     });
     let list: String = (0..tasks).map(|n| format!("task {n}\n")).collect();
     let posted = world.zz_with_input(&["repo", "ask", "--from-file", "-", "--json"], list).ok().json();
-    let ids = BTreeSet::from_iter(posted.as_array().unwrap().iter().map(|ask| text(&ask["id"])));
+    let ids = Vec::from_iter(posted.as_array().unwrap().iter().map(|ask| text(&ask["id"])));
+    ids.chunks_exact(10).for_each(|ten| drop(world.zz(&["ask", "set", &ten[7], "--after", &ten[9]]).ok()));
 
     let (mut random, start) =
         (fastrand::Rng::with_seed(seed as u64), || world.start(&["work", "--stdio", "--poll-ms", "300"]));
@@ -100,9 +101,15 @@ fn torture() {
     check_the_rules(&world, &ids);
 }
 
-fn check_the_rules(world: &World, ids: &BTreeSet<String>) {
+fn check_the_rules(world: &World, ids: &[String]) {
     let landed = world.landed();
-    assert_eq!((landed.len(), &BTreeSet::from_iter(landed)), (ids.len(), ids), "each task lands exactly once");
+    let place = |id: &String| landed.iter().position(|it| it == id);
+    assert!(ids.chunks_exact(10).all(|ten| place(&ten[9]) < place(&ten[7])), "`--after` is kept");
+    assert_eq!(
+        (landed.len(), BTreeSet::from_iter(&landed)),
+        (ids.len(), BTreeSet::from_iter(ids)),
+        "each task lands exactly once"
+    );
     assert_eq!(world.sh("cat done* | sort -u | wc -l").trim(), ids.len().to_string());
     let (asks, lanes, log) =
         (world.json(&["ask", "list"]), world.json(&["lane", "list"]), world.json(&["lane", "log"]));
