@@ -122,7 +122,7 @@ impl Chat {
         let Some(pair) = &seat.pair else { return Ok(()) };
         let feedback = pair.claimed().ask.payload["feedback"].as_str().map(str::to_owned);
         feedback.into_iter().chain(pair.strays()?).for_each(|warning| self.note(Level::Warning, warning));
-        if !seat.is_briefed.get() && self.provider(&self.setup()?).is_ok() {
+        if !seat.is_briefed.get() && self.provider(&self.setup()?.config).is_ok() {
             self.converse(&pair.opening.0).await.map_or_else(|error| self.report(error), drop);
         }
         let next = match (pair.is_review(), seat.is_briefed.get()) {

@@ -97,8 +97,8 @@ impl Chat {
         self.setup_for(self.seat.borrow().as_ref().and_then(|seat| seat.pair.as_ref()))
     }
 
-    pub fn provider(&self, setup: &Setup) -> Result<Provider> {
-        Provider::choose(&self.launch.borrow().choice, &setup.env, &setup.config)
+    pub fn provider(&self, config: &Config) -> Result<Provider> {
+        Provider::choose(&self.launch.borrow().choice, &self.at.env, config)
     }
 
     pub fn use_model(&self, choice: Choice) {
@@ -112,7 +112,8 @@ impl Chat {
         let mut bell = self.model_bell.subscribe();
         loop {
             let connecting = async {
-                let model = self.provider(&self.setup()?)?.connect_or_fall_back().await.map_err(|it| it.error)?.model;
+                let model =
+                    self.provider(&self.setup()?.config)?.connect_or_fall_back().await.map_err(|it| it.error)?.model;
                 Ok((model.label(), model.window().unwrap_or(USUAL_WINDOW)))
             };
             tokio::select! {
@@ -298,7 +299,7 @@ impl Chat {
             ),
             ("Size", size),
             ("Folder", seat.git.top()?.display().to_string()),
-            ("Model", self.provider(&setup).map_or_else(|error| error.message, |provider| provider.label())),
+            ("Model", self.provider(&setup.config).map_or_else(|error| error.message, |provider| provider.label())),
             ("Flow", seat.flow.get().to_string()),
             ("Permissions", setup.permissions.mode.get().to_string()),
             ("Sandbox", if setup.leeway.no_sandbox { "off" } else { "on" }.to_owned()),

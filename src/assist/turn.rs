@@ -61,7 +61,8 @@ impl Chat {
     /// The project and the model for something that has its turn.
     pub async fn equip(&self, seat: &Seat) -> Result<(Rc<Project>, Provider)> {
         self.refresh()?;
-        let (provider, project) = (self.provider(&self.setup()?)?, self.project(seat).await?);
+        let project = self.project(seat).await?;
+        let provider = self.provider(&project.config)?;
         self.permissions.replace(Rc::downgrade(&project.permissions));
         Ok((project, provider))
     }

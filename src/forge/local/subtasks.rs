@@ -12,26 +12,41 @@ use crate::protocol::{
 use crate::store::AskRecord;
 use crate::text;
 
+/// What each sub-task's author is told of the rest.
+fn background_for(whole: &Task, tasks: &[SubTask]) -> String {
+    let parts: String = tasks.iter().map(|task| format!("\n- {}", text::headline(&task.description, 200))).collect();
+    let whole = text::abridge(&whole.description, 6000);
+    format!("It is one part of this task, and others do the rest:\n{whole}\n\nThe parts:{parts}")
+}
+
 impl Serve<AskSplit> for Server {
     fn serve(&self, request: AskSplit) -> Result<Vec<Ask>> {
         SubTask::check_all(&request.tasks)?;
         self.write(|op| {
             let (repo, mut ask) = op.held(&request.ticket)?;
-            let (whole, lane) = (ask.payload_as::<Task>()?, op.work_lane(&ask)?.filter(|lane| lane.task.as_ref() == Some(&ask.id)));
+            let (whole, lane) =
+                (ask.payload_as::<Task>()?, op.work_lane(&ask)?.filter(|lane| lane.task.as_ref() == Some(&ask.id)));
             let lane = lane.filter(|_| ask.kind == AskKind::Work && whole.may_be_split()).ok_or_else(|| {
-                Error::invalid(format!("Ask {} cannot be split.", ask.id)).hint(format!("Only a new task can, {} levels deep.", limits::SPLIT_DEPTH))
+                Error::invalid(format!("Ask {} cannot be split.", ask.id))
+                    .hint(format!("Only a new task can, {} levels deep.", limits::SPLIT_DEPTH))
             })?;
-            let parts: String = request.tasks.iter().map(|task| format!("\n- {}", text::headline(&task.description, 200))).collect();
-            let background = format!("It is one part of this task, and others do the rest:\n{}\n\nThe parts:{parts}", text::abridge(&whole.description, 6000));
+            let background = background_for(&whole, &request.tasks);
             let mut posted: Vec<Ask> = Vec::new();
             for SubTask { description, after } in request.tasks {
-                let task = Task { background: Some(background.clone()), depth: whole.depth + 1, ..Task::new(description) };
-                let depends_on = posted.iter().enumerate().filter(|(at, _)| after.contains(at)).map(|(_, ask)| ask.id.clone()).collect();
+                let task =
+                    Task { background: Some(background.clone()), depth: whole.depth + 1, ..Task::new(description) };
+                let depends_on = posted
+                    .iter()
+                    .enumerate()
+                    .filter(|(at, _)| after.contains(at))
+                    .map(|(_, ask)| ask.id.clone())
+                    .collect();
                 let fresh = op.new_ask(&repo, lane.id.clone(), AskKind::Work, to_payload(&task));
                 posted.push(op.insert(Ask { priority: ask.priority, depends_on, ..fresh })?);
             }
             ask.depends_on = posted.iter().map(|ask| ask.id.clone()).collect();
-            let answer = json!({ "reason": format!("split into {}", text::count(posted.len(), "sub-task")), "subtasks": ask.depends_on });
+            let reason = format!("split into {}", text::count(posted.len(), "sub-task"));
+            let answer = json!({ "reason": reason, "subtasks": ask.depends_on });
             op.answer(&mut ask, Verdict::Complete, answer)?;
             op.tx.index_dependencies(&ask)?;
             op.follow_subtasks(ask).map(|()| posted)
