@@ -11,7 +11,7 @@ use serde_json::{Map, Value, json};
 use crate::error::{Context, Result};
 use crate::forge::Client;
 use crate::forge::ops::{AskPost, RepoAdd};
-use crate::git::{self, Git};
+use crate::git::{Git, Remote};
 use crate::protocol::{AskId, Repo, ReviewPolicy, SettingsPatch, Task};
 use crate::provider::{Failure, Message, Model, OnText, Prompt, Reply, ToolCall};
 
@@ -47,7 +47,7 @@ impl Demo {
         let files: Vec<_> = self.files.iter().map(|(path, content)| (path.as_str(), content.as_str())).collect();
         let (origin, path) = (folder.join("origin.git"), folder.join("wordkit"));
         Git::create(&origin, "main", &files, &client.caller().agent)?;
-        git::clone(&origin, "main", &path)?;
+        Remote::on_disk(&origin.to_string_lossy()).clone_for_the_user("main", &path, &[])?;
         let settings = SettingsPatch {
             verify: Some(self.verify.clone()),
             prepare: Some(String::new()),

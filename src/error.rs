@@ -2,29 +2,36 @@
 
 use std::fmt::{self, Display};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum ErrorKind {
     /// The command line itself is wrong.
     Usage,
     Invalid,
     NotFound,
+    /// A hub got no token, or one that it does not know.
+    Unauthorized,
     Forbidden,
+    TooLarge,
+    TooFast,
     /// The request was sound, but the state of things does not allow it now.
     Conflict,
     /// The caller's claim has ended, so what it sent was refused.
     LostClaim,
     /// This machine lacks something, so no other request would do better.
     Unavailable,
+    /// A hub or its database did not answer. The same request may do better later.
+    Unreachable,
     Interrupted,
     Failed,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Error {
     pub kind: ErrorKind,
     pub message: String,
@@ -54,6 +61,14 @@ impl Error {
 
     pub fn conflict(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Conflict, message)
+    }
+
+    pub fn unauthorized(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Unauthorized, message)
+    }
+
+    pub fn unreachable(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Unreachable, message)
     }
 
     pub fn failed(message: impl Into<String>) -> Self {
@@ -86,6 +101,8 @@ impl Error {
         }
     }
 }
+
+impl std::error::Error for Error {}
 
 impl Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

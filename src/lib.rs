@@ -28,6 +28,7 @@ pub mod work;
 pub mod assist;
 pub mod bridge;
 pub mod demo;
+pub mod hub;
 
 pub mod tui;
 

@@ -11,7 +11,7 @@ pub const MASK: &str = "[redacted]";
 /// A placeholder key such as "x" would mask ordinary words.
 const MIN_SECRET_BYTES: usize = 8;
 const TOKEN_STARTS: &str = "sk- sk_live_ sk_test_ rk_live_ rk_test_ gsk_ ghp_ gho_ ghu_ ghs_ ghr_ github_pat_ glpat- xoxa- \
-                            xoxb- xoxp- xoxr- xoxs- xapp- AKIA ASIA AIza ya29. SG. pypi-Ag AGE-SECRET-KEY-1";
+                            xoxb- xoxp- xoxr- xoxs- xapp- AKIA ASIA AIza ya29. SG. pypi-Ag AGE-SECRET-KEY-1 zzt_";
 /// Names in code start with these too, but have more underscores.
 const PLAIN_TOKEN_STARTS: [&str; 2] = ["hf_", "npm_"];
 

@@ -11,7 +11,10 @@ CREATE TABLE repos (
     path TEXT,
     upstream TEXT,
     settings TEXT NOT NULL,
-    created_at BIGINT NOT NULL
+    roles TEXT NOT NULL,
+    transit TEXT,
+    created_at BIGINT NOT NULL,
+    revision BIGINT NOT NULL
 );
 
 CREATE TABLE lanes (
@@ -40,7 +43,7 @@ CREATE INDEX lanes_by_revision ON lanes (revision);
 
 CREATE TABLE asks (
     seq INTEGER PRIMARY KEY,
-    id TEXT NOT NULL UNIQUE,
+    id TEXT NOT NULL,
     repo TEXT NOT NULL,
     lane TEXT NOT NULL,
     kind TEXT NOT NULL,
@@ -67,13 +70,15 @@ CREATE TABLE asks (
     -- The merged commit that a landing is verifying.
     candidate TEXT,
     revision BIGINT NOT NULL,
-    payload TEXT NOT NULL
+    payload TEXT NOT NULL,
+    UNIQUE (id, repo)
 );
 CREATE INDEX asks_in_order ON asks (repo, priority DESC, seq);
 CREATE INDEX asks_open ON asks (repo, class, priority DESC, seq) WHERE status = 'open';
 CREATE INDEX asks_onboarding ON asks (repo) WHERE class = 'onboard' AND answer IS NULL;
 CREATE INDEX asks_leased ON asks (lease_until) WHERE lease_until IS NOT NULL;
-CREATE INDEX asks_waiting ON asks (wait) WHERE wait IS NOT NULL;
+CREATE INDEX asks_held ON asks (holder) WHERE holder IS NOT NULL;
+CREATE INDEX asks_waiting ON asks (repo) WHERE wait IS NOT NULL;
 CREATE INDEX asks_by_work_lane ON asks (work_lane) WHERE work_lane IS NOT NULL;
 CREATE INDEX asks_by_revision ON asks (revision);
 
@@ -107,3 +112,42 @@ CREATE TABLE transcripts (
     event TEXT NOT NULL
 );
 CREATE INDEX transcripts_by_lane ON transcripts (repo, lane, seq);
+
+-- The rest is a hub's.
+
+CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL);
+
+CREATE TABLE agents (
+    name TEXT PRIMARY KEY,
+    standing TEXT NOT NULL,
+    created_at BIGINT NOT NULL
+);
+
+-- Every secret that the hub has given out, by its SHA-256.
+CREATE TABLE passes (
+    hash TEXT PRIMARY KEY,
+    kind TEXT NOT NULL,
+    agent TEXT,
+    autonomous BIGINT NOT NULL,
+    -- The token that a derived one ends with.
+    parent TEXT,
+    expires_at BIGINT
+);
+CREATE INDEX passes_by_agent ON passes (agent);
+CREATE INDEX passes_by_parent ON passes (parent);
+
+CREATE TABLE tracking (
+    person TEXT NOT NULL,
+    repo TEXT NOT NULL,
+    is_tracked BIGINT NOT NULL,
+    PRIMARY KEY (person, repo)
+);
+
+-- What a request with an idempotency key was answered, written in the same transaction as its effect.
+CREATE TABLE receipts (
+    key TEXT PRIMARY KEY,
+    request TEXT NOT NULL,
+    at BIGINT NOT NULL,
+    result TEXT
+);
+CREATE INDEX receipts_by_age ON receipts (at);

@@ -20,7 +20,7 @@ pub use permissions::{Approval, Approver, Kind, Permissions, exact_rule};
 pub use project::Project;
 pub use role::{Flow, Role};
 pub use session::{Budget, Finish, Halt, MAX_TURNS, Session, USUAL_WINDOW};
-pub use sources::{Leeway, Setup, Sources, settings_folder};
+pub use sources::{Leeway, Setup, Sources, hub_layer, settings_folder};
 pub use tools::{Judgement, Seen, Toolbox};
 
 pub type Emit<'a> = &'a (dyn Fn(crate::protocol::Event) + Sync);

@@ -2,11 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
+use serde_json::json;
+
 use super::Permissions;
 use crate::config::{self, CONFIG_PATH, Config, Env, Home, Layer, RuleLists};
-use crate::error::Result;
+use crate::error::{Error, ErrorKind, Result};
 use crate::git::Git;
-use crate::protocol::Settings;
+use crate::protocol::{Repo, Settings};
 use crate::secrets::Secrets;
 use crate::workspace::Sandbox;
 
@@ -19,9 +21,38 @@ pub struct Leeway {
 }
 
 impl Leeway {
-    pub fn sandbox(&self, home: &Home, config: &Config, settings: &Settings) -> Option<Sandbox> {
-        (!self.no_sandbox).then(|| Sandbox::new(home, config).opened_by(settings))
+    /// Fails where a hub's commands would run with no sandbox, and the user has not accepted them.
+    pub fn sandbox(&self, home: &Home, config: &Config, repo: &Repo) -> Result<Option<Sandbox>> {
+        let sandbox = Sandbox::new(home, config);
+        match (self.withheld_by_hub(home, repo)?, self.no_sandbox) {
+            (Some(withheld), true) => Err(withheld),
+            (Some(_), false) => Ok(Some(sandbox)),
+            (None, no_sandbox) => Ok((!no_sandbox).then(|| sandbox.opened_by(&repo.settings))),
+        }
     }
+
+    /// What of a hub's settings for `repo` waits for the user's acceptance, if anything does.
+    pub fn withheld_by_hub(&self, home: &Home, repo: &Repo) -> Result<Option<Error>> {
+        let keys = hub_layer(repo)?.map(|layer| layer.withheld(home, !self.no_sandbox)).unwrap_or_default();
+        Ok((!keys.is_empty()).then(|| {
+            let fate = if self.no_sandbox { "which would run with no sandbox" } else { "which is ignored" };
+            Error::new(
+                ErrorKind::Unavailable,
+                format!("The hub sets {} for {}, {fate}.", keys.join(", "), repo.slug.name()),
+            )
+            .hint(format!("Read and accept that with `zz allow {}`.", repo.slug))
+        }))
+    }
+}
+
+/// The settings of a repo on a hub that open the sandbox or name a command, as a file to accept.
+pub fn hub_layer(repo: &Repo) -> Result<Option<Layer>> {
+    let Settings { network, ports, readable, verify, prepare, .. } = &repo.settings;
+    let commands =
+        Some(Vec::from_iter([prepare, verify].into_iter().flatten().cloned()).join("\n")).filter(|it| !it.is_empty());
+    let text =
+        || format!("{:#}", json!({ "network": network, "ports": ports, "readable": readable, "verify": commands }));
+    repo.url().map(|url| Layer::parse(url.into(), text())).transpose()
 }
 
 #[derive(Clone)]

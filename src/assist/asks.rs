@@ -74,7 +74,7 @@ impl Chat {
                 .filter(|_| words.is_empty())
                 .ok_or_else(|| call.misused("Which Ask?"));
         };
-        let mut repos = self.at.client.call(RepoList::default()).await?;
+        let mut repos = self.at.client.call(RepoList::of(crate::forge::ops::Relation::Watched)).await?;
         repos.retain(|it| repo.iter().all(|name| [&*it.slug, it.slug.name()].contains(name)));
         for repo in repos {
             if let Ok(ask) = self.at.client.call(AskGet { repo: repo.slug.clone(), id: (*id).into() }).await {

@@ -54,7 +54,11 @@ impl Chat {
         setup.permissions.approved = seat.approved.clone();
         Ok(Rc::new(match &seat.pair {
             Some(pair) => Project::of_checkout(pair.checkout(), client, setup)?,
-            None => Project::open(seat.git.clone(), client, client.repo_at(seat.git.top()?).await?, setup)?,
+            None => {
+                let mut setup = setup;
+                let linked = client.repo_at_if_reachable(seat.git.top()?, |why| setup.warnings.push(why)).await?;
+                Project::open(seat.git.clone(), client, linked, setup)?
+            }
         }))
     }
 

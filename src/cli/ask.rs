@@ -230,7 +230,8 @@ fn claimed(context: &Context, Claim { ask, lane, repo }: &Claim) -> Result<()> {
         ask.id, lane.id
     ));
     if lane.head.is_some() {
-        let source = shell_words::quote(repo.git_dir.to_str().unwrap_or_default());
+        let source = repo.url().unwrap_or_else(|| repo.git_dir.display().to_string());
+        let source = shell_words::quote(&source);
         remark(&format!(
             "To start from the work so far: `git fetch {source} {} && git cherry-pick -n FETCH_HEAD`.",
             lane.shard_ref()
@@ -248,7 +249,12 @@ async fn post(context: &Context, args: PostArgs) -> Result<()> {
         })?;
     payload.extend(args.description.map(|text| ("description".to_owned(), text.into())));
     let caller = context.client()?.caller();
-    let agent = args.from.map_or_else(|| Ok(caller.agent.clone()), |from| AgentId::parse(&from))?;
+    let own = context.client()?.agent_in(&repo);
+    let agent = args.from.map_or_else(|| Ok(own.clone()), |from| AgentId::parse(&from))?;
+    if repo.hub.is_some() && !agent.eq_ignore_ascii_case(&own) {
+        return Err(Error::forbidden(format!("On a hub, your token posts only as {own}."))
+            .hint("For an agent of yours, use `--as`."));
+    }
     let client = context.client()?.acting_as(Caller { agent, autonomous: caller.autonomous });
     let (lane, kind) = (Some(lane.into()), args.kind.into());
     let request =

@@ -8,7 +8,7 @@ use super::context::Context;
 use super::output::remark;
 use super::settings::one_of;
 use crate::agent::context::{DiffScope, Focus};
-use crate::agent::{Leeway, Permissions, Project, Setup, Sources, Which, settings_folder};
+use crate::agent::{Leeway, Permissions, Project, Setup, Sources, Which, hub_layer, settings_folder};
 use crate::config::{self, AUTONOMOUS, Config, RuleLists};
 use crate::error::{Error, ErrorKind, Result};
 use crate::git::Git;
@@ -160,21 +160,37 @@ impl SessionArgs {
     }
 }
 
-pub async fn project(context: &Context, git: Git, setup: Setup) -> Result<Project> {
-    let linked = context.client()?.repo_at(git.top()?).await?;
+pub async fn project(context: &Context, git: Git, mut setup: Setup) -> Result<Project> {
+    let linked = context.client()?.repo_at_if_reachable(git.top()?, |why| setup.warnings.push(why)).await?;
     Project::open(git, context.client()?, linked, setup)
 }
 
-pub async fn allow(context: &Context, args: CloneArgs) -> Result<()> {
+#[derive(clap::Args)]
+pub struct AllowArgs {
+    /// A repo that you have no clone of [default: this clone's]
+    #[arg(value_name = "REPO")]
+    name: Option<String>,
+    #[command(flatten)]
+    clone: CloneArgs,
+}
+
+pub async fn allow(context: &Context, args: AllowArgs) -> Result<()> {
     if context.env.get(AUTONOMOUS).is_some() {
         return Err(
             Error::forbidden("Only a person may accept settings.").hint("Run `zz allow` yourself, outside any agent.")
         );
     }
-    let git = args.open(context)?;
-    let mut layers = config::repo_layers(&context.env, Some(&settings_folder(git.top()?)), None, true)?;
-    if let Some(repo) = context.client()?.repo_at(git.top()?).await?.filter(|repo| repo.path.is_none()) {
-        layers.extend(crate::work::committed_settings(&repo)?);
+    let (root, repo) = match args.name {
+        Some(name) => context.repo(Some(name)).await.map(|repo| (repo.path.clone(), Some(repo)))?,
+        None => {
+            let root = args.clone.open(context)?.top()?.to_owned();
+            (Some(root.clone()), context.client()?.repo_at(&root).await?)
+        }
+    };
+    let mut layers = config::repo_layers(&context.env, root.as_deref().map(settings_folder).as_deref(), None, true)?;
+    if let Some(repo) = repo.filter(|repo| repo.path.is_none()) {
+        context.client()?.fetch(&repo, &[]).await?;
+        layers.extend(crate::work::committed_settings(&repo)?.into_iter().chain(hub_layer(&repo)?));
     }
     let mut accepted = Vec::new();
     for layer in layers {

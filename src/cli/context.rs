@@ -13,8 +13,8 @@ use super::output::{Output, remark};
 use crate::agent::Leeway;
 use crate::config::{AUTONOMOUS, Config, Env, Home};
 use crate::error::{Context as _, Error, Result};
-use crate::forge::ops::{RepoGet, RepoList, RepoServe};
-use crate::forge::{Client, LocalForge};
+use crate::forge::ops::{Relation, RepoGet, RepoList, RepoServe};
+use crate::forge::{Account, Client, LocalForge, RemoteForge};
 use crate::git::{self, Git};
 use crate::protocol::{AgentId, Caller, Repo};
 use crate::work::Surroundings;
@@ -51,7 +51,26 @@ impl Context {
             return Ok(client);
         }
         let client = self.client_in(&self.home)?;
+        client.connect(self.account()?.map(|account| RemoteForge::new(account, &self.home)));
         Ok(self.client.get_or_init(|| client))
+    }
+
+    fn account(&self) -> Result<Option<Account>> {
+        let acting_as = &self.global.acting_as;
+        let chosen = if self.global.local { None } else { Account::choose(&self.env, &self.home, acting_as.clone())? };
+        if let Some(account) = chosen.as_ref().filter(|account| account.identity.is_some()) {
+            let is_outranked = account.is_from_a_variable && acting_as.is_some();
+            let outranked = is_outranked.then(|| "On the hub, ZZ_ID and ZZ_ID_FILE outrank `--as`.".to_owned());
+            account.address.warning().into_iter().chain(outranked).for_each(|it| remark(&format!("warning: {it}")));
+        }
+        Ok(chosen)
+    }
+
+    /// Revokes the tokens that the command derived.
+    pub(super) async fn close(&self) {
+        if let Some(hub) = self.client.get().and_then(Client::hub) {
+            hub.close().await;
+        }
     }
 
     fn client_in(&self, home: &Home) -> Result<Client> {
@@ -134,12 +153,11 @@ impl Context {
         }
         let repos = match self.repos_named(&names).await? {
             Some(repos) => repos,
-            None => self.client()?.call(RepoList::default()).await?.into_iter().filter(is_present).collect(),
+            None => self.client()?.call(RepoList::of(Relation::Chosen)).await?.into_iter().filter(is_present).collect(),
         };
         if repos.is_empty() {
-            return Err(
-                Error::not_found("No repo is linked yet.").hint("Run `zz repo add` in a clone, or try `zz demo`.")
-            );
+            return Err(Error::not_found("No repo is linked yet.")
+                .hint("Run `zz repo add` in a clone, name a repo on your hub, or try `zz demo`."));
         }
         Ok(repos)
     }
@@ -147,6 +165,9 @@ impl Context {
 
 /// For commands that cover every repo: one whose clone has gone should not stop the others.
 pub fn is_present(repo: &Repo) -> bool {
+    if repo.hub.is_some() {
+        return true;
+    }
     let tip = Git::open(&repo.git_dir).and_then(|git| git.tip(&repo.settings.branch));
     tip.inspect_err(|error| remark(&format!("warning: {} is left out. {}", repo.slug, error.with_hint()))).is_ok()
 }

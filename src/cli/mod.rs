@@ -1,5 +1,6 @@
 //! Arguments in, text out. A file per command group, with no rules of its own.
 
+mod account;
 mod arguments;
 mod ask;
 mod chat;
@@ -7,6 +8,7 @@ mod clone;
 mod context;
 mod demo;
 mod gc;
+mod hub;
 mod ladder;
 mod lane;
 mod models;
@@ -17,6 +19,7 @@ mod repo;
 mod review;
 mod run;
 mod settings;
+mod sharing;
 mod snap;
 mod top;
 mod work;
@@ -51,10 +54,10 @@ struct Global {
     /// Act as one of your managed agents: `claude` means `<you>[claude]`
     #[arg(long = "as", global = true, value_name = "NAME")]
     acting_as: Option<String>,
-    /// Act as this identity, in place of your git `user.email`
+    /// Act as this identity on this machine, in place of your git `user.email`
     #[arg(long, global = true, value_name = "ID")]
     agent: Option<String>,
-    /// Use the queue on this machine (the default)
+    /// Use only the repos on this machine, and no hub
     #[arg(long, global = true)]
     local: bool,
     /// Run verify, prepare and a model's commands with all your own rights
@@ -79,8 +82,8 @@ enum Command {
     /// Restore a snapshot, after saving what is there. HEAD stays
     #[command(visible_alias = "restore")]
     Checkout(snap::CheckoutArgs),
-    /// Accept the settings in this repo's config files
-    Allow(clone::CloneArgs),
+    /// Accept the settings in this repo's config files, and a hub's for it
+    Allow(clone::AllowArgs),
     /// Link or create repos, post tasks, and submit your own work
     #[command(subcommand)]
     Repo(repo::RepoCommand),
@@ -103,6 +106,18 @@ enum Command {
     Gc(gc::GcArgs),
     /// List the provider's models, and mark the default
     Models(models::ModelArgs),
+    /// Serve repos and their queues to a team
+    Hub(Box<hub::HubArgs>),
+    /// Log in to a hub, through a browser or by an invite
+    Login(account::LoginArgs),
+    /// Revoke your login, and forget it
+    Logout,
+    /// Manage your agents and tokens on a hub
+    #[command(subcommand)]
+    Agent(account::AgentCommand),
+    /// Git's credential helper, which `zz repo clone` sets up
+    #[command(hide = true)]
+    Credential { action: String },
 }
 
 pub fn main() -> ExitCode {
@@ -149,7 +164,10 @@ fn run(cli: Cli, out: Rc<Output>) -> Result<()> {
     let context = Context::new(cli.global, out)?;
     // Leases are renewed on the runtime's own thread, so a stalled terminal or pipe cannot lose one.
     let mut runtime = tokio::runtime::Builder::new_multi_thread();
-    let command = cli.command.unwrap_or(Command::Chat(Default::default()));
+    let command = match cli.command.unwrap_or(Command::Chat(Default::default())) {
+        Command::Hub(args) => return hub::run(&context, *args),
+        command => command,
+    };
     if matches!(command, Command::Demo(_) | Command::Work(_) | Command::Review(_) | Command::Top(_) | Command::Chat(_))
     {
         keep_screen_ahead(&mut runtime);
@@ -173,8 +191,14 @@ fn run(cli: Cli, out: Rc<Output>) -> Result<()> {
             Command::Ladder(command) => ladder::run(&context, command).await,
             Command::Gc(args) => gc::run(&context, args).await,
             Command::Models(args) => models::run(&context, args).await,
+            Command::Login(args) => account::log_in(&context, args).await,
+            Command::Logout => account::log_out(&context).await,
+            Command::Agent(command) => account::run(&context, command).await,
+            Command::Credential { action } => account::give_credential(&context, &action).await,
+            Command::Hub(_) => Ok(()),
         }
     });
+    runtime.block_on(context.close());
     runtime.shutdown_background();
     result
 }

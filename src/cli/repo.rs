@@ -3,19 +3,19 @@
 use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand};
-use serde_json::json;
 
 use super::context::Context;
 use super::output::{history, remark, table};
 use super::progress::patiently;
-use super::settings::{SettingsArgs, describe};
+use super::settings::{SettingsArgs, accept_own_settings, describe};
+use super::sharing;
 use crate::error::{Error, Result};
 use crate::forge::ops::{
     AskGet, AskPost, AskPostMany, ChangesetSubmit, GitDiff, LaneGet, LaneLog, RepoAdd, RepoCreate, RepoGet, RepoList,
     RepoSet,
 };
-use crate::git::{self, Git};
-use crate::protocol::{LaneId, Repo, Task, TaskList, Ticket, limits, message_for, parse_task_list};
+use crate::git::Git;
+use crate::protocol::{LaneId, Repo, SettingsPatch, Task, TaskList, Ticket, limits, message_for, parse_task_list};
 use crate::{config, text};
 
 #[derive(Subcommand)]
@@ -32,7 +32,7 @@ pub enum RepoCommand {
         #[command(flatten)]
         settings: SettingsArgs,
     },
-    /// Make a new repo, with a first commit
+    /// Make a new repo, with a first commit: on your hub if you have one, unless --local
     Create {
         name: String,
         /// Give it to one of your managed agents
@@ -51,6 +51,27 @@ pub enum RepoCommand {
     List { query: Option<String> },
     /// Clone a repo, to work on it by hand
     Clone { repo: String, dir: Option<PathBuf> },
+    /// Move a repo to your hub, with its Lanes and its Ladder
+    Publish(sharing::PublishArgs),
+    /// Give a person or an agent a Role: owner, maintainer, contributor or viewer
+    #[command(override_usage = "zz repo grant [REPO] <USERNAME> <ROLE>")]
+    Grant {
+        #[arg(num_args = 2..=3, required = true, hide = true)]
+        arguments: Vec<String>,
+    },
+    /// Take away the Role of an agent, or of a person and their agents
+    #[command(override_usage = "zz repo revoke [REPO] <USERNAME>")]
+    Revoke {
+        #[arg(num_args = 1..=2, required = true, hide = true)]
+        arguments: Vec<String>,
+    },
+    /// Have `zz top` and `zz work` cover a repo on the hub
+    Track {
+        repo: Option<String>,
+        /// Have them leave it out
+        #[arg(long)]
+        stop: bool,
+    },
     /// Post a task
     #[command(
         override_usage = "zz repo ask [REPO] <TEXT> [OPTIONS]\n       zz repo ask [REPO] --from-file <FILE> [OPTIONS]"
@@ -93,23 +114,30 @@ pub async fn run(context: &Context, command: RepoCommand) -> Result<()> {
     match command {
         RepoCommand::Add { path, name, settings } => add(context, &path, name, settings).await,
         RepoCommand::Create { name, owner, settings } => {
-            let owner = owner.map(|owner| client.caller().agent.acting_as(&owner)).transpose()?;
-            out.result(&client.call(RepoCreate { name, owner, settings: settings.into() }).await?, |repo| {
-                describe("Created ", repo)
-            })
+            let repo = client.call(RepoCreate { name, owner, settings: settings.into() }).await?;
+            accept_own_settings(context, None, &repo)?;
+            out.result(&repo, |repo| describe("Created ", repo))
         }
         RepoCommand::Set { repo, settings } => {
-            let request = RepoSet { repo: context.repo(repo).await?.slug, settings: settings.into() };
-            out.result(&client.call(request).await?, |repo| describe("", repo))
+            let (before, settings) = (context.repo(repo).await?, SettingsPatch::from(settings));
+            if settings == SettingsPatch::default() {
+                return out.result(&before, |repo| describe("", repo));
+            }
+            let repo = client.call(RepoSet { repo: before.slug.clone(), settings: settings.clone() }).await?;
+            // Not if another's change came between.
+            if before.settings.clone().patched(settings)? == repo.settings {
+                accept_own_settings(context, Some(&before), &repo)?;
+            }
+            out.result(&repo, |repo| describe("", repo))
         }
-        RepoCommand::List { query } => out.result(&client.call(RepoList { query }).await?, |repos| list(repos)),
-        RepoCommand::Clone { repo, dir } => {
-            let repo = context.repo(Some(repo)).await?;
-            let path = context.cwd.join(dir.unwrap_or_else(|| repo.slug.name().into()));
-            git::clone(&repo.git_dir, &repo.settings.branch, &path)?;
-            let path = path.display().to_string();
-            out.result(&json!({ "slug": repo.slug, "path": path }), |_| format!("Cloned {} into {path}", repo.slug))
+        RepoCommand::List { query } => {
+            out.result(&client.call(RepoList { query, only: None }).await?, |repos| list(repos))
         }
+        RepoCommand::Clone { repo, dir } => sharing::clone(context, repo, dir).await,
+        RepoCommand::Publish(args) => sharing::publish(context, args).await,
+        RepoCommand::Grant { arguments } => sharing::grant(context, arguments).await,
+        RepoCommand::Revoke { arguments } => sharing::revoke(context, arguments).await,
+        RepoCommand::Track { repo, stop } => sharing::track(context, repo, !stop).await,
         RepoCommand::Ask(args) => ask(context, args).await,
         RepoCommand::Asks { repo } => {
             let request = LaneLog { repo: context.repo(repo).await?.slug, lane: Some(LaneId::root()) };
@@ -147,16 +175,17 @@ pub fn warn_of_uncommitted(files: usize) {
 fn list(repos: &[Repo]) -> String {
     let row = |repo: &Repo| {
         let (settings, path) = (&repo.settings, repo.path.as_ref().map(|path| path.display().to_string()));
+        let on_hub = repo.hub.as_ref().map(|_| if settings.public { "hub, public" } else { "hub" }.to_owned());
         [
             repo.slug.to_string(),
             settings.branch.clone(),
             settings.review.to_string(),
-            path.unwrap_or_default(),
+            on_hub.or(path).unwrap_or_default(),
             text::headline(&settings.description, 60),
         ]
     };
     table(
-        ["REPO", "BRANCH", "REVIEW", "CLONE", "ABOUT"],
+        ["REPO", "BRANCH", "REVIEW", "WHERE", "ABOUT"],
         repos.iter().map(row),
         "No repos. Link a clone with `zz repo add`.",
     )
@@ -190,8 +219,14 @@ async fn ask(context: &Context, args: AskArgs) -> Result<()> {
         let posted = client.call(AskPostMany { asks }).await?;
         return context.out.result(&posted, |asks| asks.iter().map(super::ask::posted).collect());
     }
+    // A task for a repo on this machine is not for the hub to see.
     if let [lone] = &args.arguments[..]
-        && let Ok(repo) = client.call(RepoGet { name: lone.clone() }).await
+        && let Ok(repo) = context
+            .repo_here()
+            .await?
+            .map_or(client.clone(), |it| client.beside(&it))
+            .call(RepoGet { name: lone.clone() })
+            .await
     {
         return Err(Error::usage(format!("`{lone}` is a repo's name, not a task."))
             .hint(format!("Add the task: `zz repo ask {} \"<task>\"`.", repo.slug.name())));
@@ -215,7 +250,8 @@ async fn submit(context: &Context, arguments: Vec<String>, message: Option<Strin
     }
     let message = message.or(ask.payload_as::<Task>()?.message).unwrap_or_else(|| message_for(ask.description()));
     let clone = Git::discover(&context.cwd)?;
-    let (author, settings) = (clone.person_for(&client.caller().agent), &repo.settings);
+    let (author, settings) = (clone.person_for(&client.agent_in(&repo)), &repo.settings);
+    patiently("Fetching the repo", client.fetch(&repo, &[])).await?;
     let staged = Git::open(&repo.git_dir)?.import_staged(
         &clone,
         &settings.branch,

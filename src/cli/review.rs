@@ -12,8 +12,8 @@ use super::output::{fields, has_terminal, remark};
 use super::top;
 use super::work::land_approved;
 use crate::error::{Error, ErrorKind, Result};
-use crate::forge::Client;
 use crate::forge::ops::{AskAnswer, AskClaim, AskQueryClaimable, AskRelease, GitDiff, GitShowFile, Release};
+use crate::forge::{Client, Interest};
 use crate::protocol::{Ask, AskId, Claim, Class, FileStatus, Proposal, Repo, Verdict, diff_text};
 use crate::tui::{App, Tab};
 use crate::work::keep_claim;
@@ -62,7 +62,7 @@ enum Decision {
 
 impl Desk<'_> {
     async fn run(&mut self) -> Result<()> {
-        let mut changes = self.client.changes()?;
+        let mut changes = self.client.changes(Interest::Changes)?;
         let mut has_said_so = false;
         loop {
             changes.mark_unchanged();
@@ -89,7 +89,7 @@ impl Desk<'_> {
 
     async fn claim_next(&mut self) -> Result<Option<Claim>> {
         let repos = self.repos.iter().map(|repo| repo.slug.clone()).collect();
-        let query = AskQueryClaimable { repos, classes: vec![Class::Review], limit: self.seen.len() as u64 + 16 };
+        let query = AskQueryClaimable { repos, classes: vec![Class::Review], limit: self.seen.len() + 16 };
         for ask in self.client.call(query).await?.into_iter().filter(|ask| !self.seen.contains(&ask.id)) {
             let lease_ms = Some(self.context.config.lease().as_millis() as u64);
             match self.client.call(AskClaim { repo: ask.repo, id: ask.id, lane: None, lease_ms }).await {

@@ -1,6 +1,9 @@
 //! A repo's settings as flags, and as text.
 
+use super::context::Context;
 use super::output::{fields, joined};
+use crate::agent::hub_layer;
+use crate::error::Result;
 use crate::protocol::{Repo, ReviewPolicy, SettingsPatch};
 use crate::text;
 
@@ -43,6 +46,9 @@ pub struct SettingsArgs {
     /// What the repo is, for `zz repo list`
     #[arg(long, value_name = "TEXT")]
     description: Option<String>,
+    /// On a hub, whether anyone may read it, transcripts included, with no login [default: false]
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, default_missing_value = "true", require_equals = true)]
+    public: Option<bool>,
 }
 
 /// A parser whose error lists the `choices`.
@@ -75,6 +81,7 @@ impl From<SettingsArgs> for SettingsPatch {
             ports,
             readable,
             description,
+            public,
         } = args;
         let ports = ports.map(Vec::from);
         Self {
@@ -90,8 +97,16 @@ impl From<SettingsArgs> for SettingsPatch {
             network,
             ports,
             readable,
+            public,
         }
     }
+}
+
+/// What the user has set on a hub needs no `zz allow`, unless something of another's was waiting for that `before`.
+pub fn accept_own_settings(context: &Context, before: Option<&Repo>, after: &Repo) -> Result<()> {
+    let waited = before.map(hub_layer).transpose()?.flatten().map(|layer| layer.withheld(&context.home, false));
+    let is_all_their_own = waited.is_none_or(|keys| keys.is_empty()) && context.client()?.caller().is_person();
+    hub_layer(after)?.filter(|_| is_all_their_own).map_or(Ok(()), |layer| layer.accept(&context.home))
 }
 
 pub fn describe(heading: &str, repo: &Repo) -> String {
@@ -100,10 +115,23 @@ pub fn describe(heading: &str, repo: &Repo) -> String {
     let verify = settings.verify.as_ref().map(|command| format!("{command}  (at most {limit})"));
     let shown = fields(&[
         ("  about", settings.description.clone()),
-        ("  path", repo.path.as_ref().unwrap_or(&repo.git_dir).display().to_string()),
+        (if repo.hub.is_some() { "  url" } else { "  path" }, repo.place()),
+        (
+            "  readers",
+            repo.hub
+                .as_ref()
+                .map(|_| if settings.public { "anyone, with no login" } else { "only those with a Role" })
+                .unwrap_or_default()
+                .into(),
+        ),
+        ("  roles", joined(&Vec::from_iter(repo.roles.iter().map(|(agent, role)| format!("{agent} ({role})"))))),
         (
             "  branch",
-            format!("{}  (tasks start from its last commit and land on it; nothing is pushed)", settings.branch),
+            format!(
+                "{}  (tasks start from its last commit and land on it{})",
+                settings.branch,
+                if repo.hub.is_some() { "" } else { "; nothing is pushed" }
+            ),
         ),
         (
             "  verify",

@@ -28,7 +28,9 @@ pub async fn run(context: &Context, args: TopArgs) -> Result<()> {
     let chat = ChatArgs::default().launch(context)?;
     let clone = chat.clone.as_ref().map(|(root, _)| root.clone());
     let mut app = dashboard(context, &args.repos, clone.as_deref()).await?;
-    if let (true, Some(clone)) = (app.watched.repos.is_empty(), clone) {
+    if let (true, Some(clone)) =
+        (app.watched.repos.is_empty() && app.banner.is_none() && app.first_tab != Tab::Lanes, clone)
+    {
         (app.folder, app.offers_link) = (clone, true);
     }
     open(context.surroundings()?, App { chat: Some(chat), ..app }).await
@@ -45,16 +47,15 @@ pub fn need_terminal(context: &Context, command: &str, otherwise: &str) -> Resul
 /// Watches the repos that are named, or else that of `clone` and those that workers serve.
 pub async fn dashboard(context: &Context, names: &[String], clone: Option<&Path>) -> Result<App> {
     let named = context.repos_named(names).await?;
-    let here = match clone {
-        Some(root) => context.client()?.repo_at(root).await?,
-        None => context.repo_here().await?,
-    };
-    let mut app = app(context, &TABS, named.as_deref().unwrap_or(here.as_slice()));
+    let mut banner = None;
+    let here = context.client()?.repo_at_if_reachable(clone.unwrap_or(&context.cwd), |why| banner = Some(why)).await?;
+    let mut app = App { banner, ..app(context, &TABS, named.as_deref().unwrap_or(here.as_slice())) };
+    app.watched.has_the_hubs = names.is_empty();
     if named.is_none() {
         app.watched.grows = true;
         app.watched.repos.extend(context.client()?.call(RepoServed {}).await?);
     }
-    if !app.watched.repos.is_empty() {
+    if !app.watched.repos.is_empty() || context.client()?.hub().is_some_and(|hub| hub.username().is_some()) {
         app.first_tab = Tab::Lanes;
     }
     Ok(app)
@@ -66,7 +67,7 @@ pub fn app(context: &Context, tabs: &[Tab], repos: &[Repo]) -> App {
     App {
         tabs: tabs.to_vec(),
         first_tab: tabs.first().copied().unwrap_or(Tab::Lanes),
-        watched: Watched { repos: repos.iter().map(|repo| repo.slug.clone()).collect(), grows: false },
+        watched: Watched { repos: repos.iter().map(|repo| repo.slug.clone()).collect(), ..Watched::default() },
         worker: Options { model, ..Options::new(Vec::new(), false) },
         landing: Vec::new(),
         banner: None,

@@ -11,6 +11,7 @@ use super::clone::LeewayArgs;
 use super::context::{Context, Watch, stop_on_signal};
 use super::models::ModelArgs;
 use super::output::{Output, has_terminal, local_time, mark, remark};
+use super::progress::patiently;
 use super::repo::warn_of_uncommitted;
 use super::settings::one_of;
 use super::top;
@@ -94,6 +95,7 @@ pub async fn run(context: &Context, args: WorkArgs) -> Result<()> {
     };
     let at = Surroundings { leeway: args.leeway.leeway(context), ..context.surroundings()? };
     for repo in &repos {
+        patiently("Fetching the repo", at.client.fetch(repo, &[])).await?;
         at.settings_of(repo)?.warnings.iter().for_each(|warning| remark(&format!("warning: {warning}")));
     }
     let runs_code = args.scope != Scope::Coordinator || repos.iter().any(|repo| repo.settings.verify.is_some());
@@ -150,7 +152,7 @@ pub async fn run_with_log(at: Surroundings, options: Options, out: &Output) -> R
     out.progress(&format!(
         "Working on {} as {}, with {}.",
         text::some_of(&names),
-        client.caller().agent,
+        repos.first().map_or(client.caller().agent.clone(), |repo| client.agent_in(repo)),
         text::count(options.jobs, "job")
     ));
     log_of(at, options, &stop, |line| out.progress(line)).await?;

@@ -7,8 +7,11 @@ use crate::secrets::{Secrets, is_secret_name, looks_random};
 /// Set for every program that a loop starts, so that a `zz` run from there is not taken for a person.
 pub const AUTONOMOUS: &str = "ZZ_AUTONOMOUS";
 
+/// Names a file that holds a hub's token.
+pub const ID_FILE: &str = "ZZ_ID_FILE";
+
 /// Credentials that model-chosen code does not get, and that are masked in what zz records.
-pub const SECRET_VARIABLES: [&str; 12] = [
+pub const SECRET_VARIABLES: [&str; 14] = [
     "ANTHROPIC_API_KEY",
     "ANTHROPIC_AUTH_TOKEN",
     "CLOUDFLARE_API_KEY",
@@ -20,7 +23,9 @@ pub const SECRET_VARIABLES: [&str; 12] = [
     "OPENAI_API_KEY",
     "S8P_API_KEY",
     "SALMONLOOP_API_KEY",
+    "ZZ_DATABASE",
     "ZZ_ID",
+    "ZZ_OIDC_CLIENT_SECRET",
 ];
 
 #[derive(Clone, Default)]

@@ -41,8 +41,21 @@ impl Home {
         self.folder("state")
     }
 
+    pub fn queue(&self) -> Result<PathBuf> {
+        Ok(self.state()?.join("zz.db"))
+    }
+
     pub fn repos(&self) -> Result<PathBuf> {
-        self.folder("repos")
+        self.folder("repos")?.canonicalize().context("find zz's home folder")
+    }
+
+    /// This machine's copies of repos that live on a hub.
+    pub fn mirrors(&self) -> Result<PathBuf> {
+        self.folder("mirrors")?.canonicalize().context("find zz's home folder")
+    }
+
+    pub fn credentials(&self) -> PathBuf {
+        self.0.join("credentials.json")
     }
 
     pub fn checkouts(&self) -> Result<PathBuf> {

@@ -9,7 +9,7 @@ mod settings;
 
 use sha2::{Digest, Sha256};
 
-pub use env::{AUTONOMOUS, Env, SECRET_VARIABLES};
+pub use env::{AUTONOMOUS, Env, ID_FILE, SECRET_VARIABLES};
 pub use files::{TomlFile, check_room, read_file, read_text, write_file};
 pub use home::Home;
 pub use layers::{CONFIG_PATH, Layer, OWN_FOLDER, edit_settings, own_folder, repo_layers, store_allow_rule};

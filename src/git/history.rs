@@ -6,7 +6,7 @@ use gix::ObjectId;
 use gix::revision::walk::Sorting;
 
 use super::{Git, Person, commit_id, object_id};
-use crate::error::{Context, Result};
+use crate::error::{Context, Error, Result};
 use crate::protocol::{CommitId, Timestamp};
 
 pub struct CommitInfo {
@@ -43,7 +43,14 @@ fn info(commit: &gix::Commit<'_>) -> Result<CommitInfo> {
 
 impl Git {
     pub fn commit_info(&self, id: &CommitId) -> Result<CommitInfo> {
-        info(&self.repo.find_commit(object_id(id)?).context(format_args!("read commit {}", id.short()))?)
+        let object = Some(object_id(id)?).filter(|object| object.kind() == self.repo.object_hash());
+        let found = object
+            .map(|it| self.repo.try_find_object(it))
+            .transpose()
+            .context(format_args!("read commit {}", id.short()))?;
+        let absent =
+            || Error::not_found(format!("The repo has no commit {}.", id.short())).hint("Push or fetch it first.");
+        info(&found.flatten().and_then(|object| object.try_into_commit().ok()).ok_or_else(absent)?)
     }
 
     pub fn has_commit(&self, id: &CommitId) -> bool {

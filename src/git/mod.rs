@@ -27,7 +27,7 @@ pub use diff::{Change, Extent};
 pub use history::{CommitInfo, Tag};
 pub use merge::{Merged, has_conflict_markers};
 pub use notes::NotesUpdate;
-pub use program::{GitCommand, REPO_VARIABLES, clone};
+pub use program::{GitCommand, REPO_VARIABLES};
 pub use remote::Remote;
 pub use staged::Staged;
 pub use tree::{EntryKind, Version};
@@ -100,16 +100,31 @@ impl Git {
         Self::open(&place.canonicalize().context(format_args!("find {}", place.display()))?)
     }
 
-    /// A new bare repository whose `branch` has one commit, holding `files`.
-    pub fn create(path: &Path, branch: &str, files: &[(&str, &str)], owner: &AgentId) -> Result<Self> {
+    /// A new bare repository, with no commit.
+    pub fn init(path: &Path, branch: &str, is_sha256: bool) -> Result<Self> {
         let parent = path.parent().unwrap_or(path);
         GitCommand::new(parent, ["init", "--quiet", "--bare"])
             .arg(format!("--initial-branch={branch}"))
+            .arg(if is_sha256 { "--object-format=sha256" } else { "--object-format=sha1" })
             .arg(path)
             .env("GIT_DEFAULT_REF_FORMAT", "files")
             .run()?;
         GitCommand::new(path, ["--git-dir=.", "config", "core.fsync", "committed"]).run()?;
-        let git = Self::open(path)?;
+        Self::open(path)
+    }
+
+    pub fn is_sha256(&self) -> bool {
+        self.repo.object_hash() == gix::hash::Kind::Sha256
+    }
+
+    pub fn set_head(&self, branch: &str) -> Result<()> {
+        let args = ["--git-dir=.", "symbolic-ref", "HEAD", &format!("refs/heads/{branch}")];
+        GitCommand::new(self.repo.common_dir(), args).run().map(drop)
+    }
+
+    /// A new bare repository whose `branch` has one commit, holding `files`.
+    pub fn create(path: &Path, branch: &str, files: &[(&str, &str)], owner: &AgentId) -> Result<Self> {
+        let git = Self::init(path, branch, false)?;
         let mut tree = git.repo.empty_tree().edit().context("start a tree")?;
         for (name, content) in files {
             let blob = git.repo.write_blob(content).context("write a file")?;

@@ -89,6 +89,11 @@ impl GitCommand {
         self
     }
 
+    /// To be run by tokio.
+    pub fn into_async(self) -> tokio::process::Command {
+        self.command.into()
+    }
+
     pub(super) fn spawn(&mut self) -> Result<Child> {
         let dir = self.command.get_current_dir().unwrap_or(Path::new(".")).display().to_string();
         let child = self.command.spawn().context(format_args!("run git in {dir}"));
@@ -127,9 +132,4 @@ impl GitCommand {
     pub fn object_id(self) -> Result<ObjectId> {
         ObjectId::from_hex(self.run()?.trim()).context("read git's answer")
     }
-}
-
-pub fn clone(source: &Path, branch: &str, target: &Path) -> Result<()> {
-    let command = GitCommand::new(Path::new("."), ["clone", "--quiet", "--branch", branch, "--"]);
-    command.arg(source).arg(target).run().map(drop)
 }

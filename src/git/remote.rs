@@ -2,20 +2,34 @@
 
 use std::path::Path;
 
-use super::{Git, GitCommand};
+use super::{Git, GitCommand, object_id};
 use crate::error::Result;
+use crate::protocol::CommitId;
 
 pub struct Remote<'a> {
     pub url: &'a str,
     /// The value of an HTTP header.
     pub authorization: Option<&'a str>,
+    /// A hub is given that header, and nothing of the user's credential helpers.
+    pub is_a_hub: bool,
+}
+
+impl<'a> Remote<'a> {
+    pub fn on_disk(path: &'a str) -> Self {
+        Self { url: path, authorization: None, is_a_hub: false }
+    }
 }
 
 impl Remote<'_> {
     fn git(&self, place: &Path, args: &[&str]) -> GitCommand {
         // In the environment, where other users of the machine cannot see it, and for this address alone.
         let header = self.authorization.map(|_| format!("--config-env=http.{}.extraHeader=ZZ_HEADER", self.url));
-        let command = GitCommand::new(place, header.as_deref().into_iter().chain(args.iter().copied()));
+        let direct = crate::net::is_on_this_machine(self.url).then_some("http.proxy=");
+        let settings = ["credential.helper=", "core.askPass=", "http.followRedirects=false", "protocol.version=2"];
+        let stalls = ["http.lowSpeedLimit=1", "http.lowSpeedTime=300"];
+        let settings =
+            settings.into_iter().chain(stalls).chain(direct).filter(|_| self.is_a_hub).flat_map(|it| ["-c", it]);
+        let command = GitCommand::new(place, header.as_deref().into_iter().chain(settings).chain(args.iter().copied()));
         command
             .env("ZZ_HEADER", format!("Authorization: {}", self.authorization.unwrap_or_default()))
             .without_terminal()
@@ -43,10 +57,125 @@ impl Remote<'_> {
         Ok(git)
     }
 
+    /// They come as one pack, so that a commit is never there without all that it needs.
+    pub fn fetch_commits<'a>(&self, git: &Git, commits: impl Iterator<Item = &'a CommitId>) -> Result<()> {
+        let wanted = commits.map(|commit| Ok(format!("{}\n", object_id(commit)?))).collect::<Result<String>>()?;
+        if wanted.is_empty() {
+            return Ok(());
+        }
+        let args = [
+            "--git-dir=.",
+            "-c",
+            "fetch.unpackLimit=1",
+            "fetch",
+            "--quiet",
+            "--no-write-fetch-head",
+            "--no-tags",
+            "--stdin",
+            "--",
+            self.url,
+        ];
+        self.git(&git.common_dir(), &args).input(wanted).run().map(drop)
+    }
+
+    /// All of `refspecs` or none.
+    pub fn push(&self, git_dir: &Path, refspecs: &[String]) -> Result<()> {
+        // Without negotiation, a branch that has moved on would have git send the whole history.
+        let args = [
+            "--git-dir=.",
+            "-c",
+            "push.negotiate=true",
+            "push",
+            "--quiet",
+            "--atomic",
+            "--no-verify",
+            "--no-signed",
+            "--no-follow-tags",
+            "--recurse-submodules=no",
+            "--",
+            self.url,
+        ];
+        refspecs.iter().fold(self.git(git_dir, &args), GitCommand::arg).run().map(drop)
+    }
+
+    /// A clone for the user, which has `settings` from then on.
+    pub fn clone_for_the_user(&self, branch: &str, target: &Path, settings: &[(String, String)]) -> Result<()> {
+        let command = self.git(Path::new("."), &["clone", "--quiet", "--branch", branch]);
+        let command =
+            settings.iter().fold(command, |command, (key, value)| command.arg(format!("--config={key}={value}")));
+        command.arg("--").arg(self.url).arg(target).run().map(drop)
+    }
+
     /// Moves `refs` forward, and never over a commit that only the copy has.
     pub fn fetch(&self, git: &Git, refs: &str) -> Result<()> {
         let args =
             ["--git-dir=.", "fetch", "--no-write-fetch-head", "--tags", "--", self.url, &format!("{refs}:{refs}")];
         self.git(&git.common_dir(), &args).run().map(drop)
+    }
+}
+
+impl Git {
+    /// That of `origin` first.
+    pub fn remote_urls(&self) -> Vec<String> {
+        let mut names = Vec::from_iter(self.repo.remote_names().into_iter().map(|name| name.to_string()));
+        names.sort_by_key(|name| name != "origin");
+        names.iter().filter_map(|name| self.setting(&format!("remote.{name}.url"))).collect()
+    }
+
+    fn run<'a>(&self, args: impl IntoIterator<Item = &'a str>) -> Result<Vec<u8>> {
+        GitCommand::new(self.repo.common_dir(), ["--git-dir=."].into_iter().chain(args)).run()
+    }
+
+    /// Makes this a clone of `url`, which has `branch` as it is here. Returns the remote's name: `origin`, if that is free.
+    pub fn become_a_clone(&self, url: &str, branch: &str, settings: &[(String, String)]) -> Result<String> {
+        let url_of = |name: &String| self.setting(&format!("remote.{name}.url"));
+        let mut names =
+            ["origin", "hub"].map(str::to_owned).into_iter().chain((2..).map(|number| format!("hub{number}")));
+        let name = names.find(|name| url_of(name).is_none_or(|known| known == url)).unwrap_or_default();
+        if url_of(&name).is_none() {
+            self.run(["remote", "add", "--", &name, url])?;
+            settings.iter().try_for_each(|(key, value)| self.run(["config", "--add", key, value]).map(drop))?;
+        }
+        self.run(["update-ref", &format!("refs/remotes/{name}/{branch}"), &self.tip(branch)?])?;
+        self.run(["branch", "--quiet", &format!("--set-upstream-to={name}/{branch}"), "--", branch]).map(|_| name)
+    }
+
+    /// Each ref that git's `for-each-ref` lists for `filters`, with its object's id.
+    pub fn refs(&self, filters: &[&str]) -> Result<Vec<(String, String)>> {
+        let listed =
+            self.run(["for-each-ref", "--format=%(refname) %(objectname)"].into_iter().chain(filters.iter().copied()))?;
+        let listed = String::from_utf8_lossy(&listed);
+        Ok(listed
+            .lines()
+            .filter_map(|line| line.split_once(' '))
+            .map(|(name, id)| (name.to_owned(), id.to_owned()))
+            .collect())
+    }
+
+    /// Copies `refs` from the repository at `source`, as they were listed, whatever they are there by now.
+    pub fn copy_refs(&self, source: &Path, refs: &[(String, String)]) -> Result<()> {
+        if refs.is_empty() {
+            return Ok(());
+        }
+        let args = [
+            "--git-dir=.",
+            "-c",
+            "protocol.version=2",
+            "-c",
+            "fetch.unpackLimit=1",
+            "fetch",
+            "--quiet",
+            "--no-write-fetch-head",
+            "--no-tags",
+            "--no-auto-gc",
+            "--stdin",
+            "--",
+        ];
+        let wanted: String = refs.iter().map(|(name, id)| format!("+{id}:{name}\n")).collect();
+        GitCommand::new(self.repo.common_dir(), args).arg(source).input(wanted).run().map(drop)
+    }
+
+    pub fn is_shallow(&self) -> bool {
+        self.repo.is_shallow().unwrap_or(false)
     }
 }

@@ -68,7 +68,7 @@ impl Git {
                 }
             }
         }
-        let cause = if self.repo.is_shallow().unwrap_or(false) { " in its shallow history" } else { "" };
+        let cause = if self.is_shallow() { " in its shallow history" } else { "" };
         Err(Error::invalid(format!("This clone shares no commit with the repo's `{branch}`{cause}."))
             .hint("Submit from a clone made by `zz repo clone`, or deepen the history with `git fetch --unshallow`."))
     }

@@ -1,5 +1,6 @@
 //! A commit's rung, with a child for each file and, below that, for each run of changed lines.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Ladder;
@@ -17,7 +18,7 @@ pub const MAX_FILES: usize = 25;
 const MAX_LINE_CHANGES: usize = 50;
 
 /// A commit to give a rung.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Replay {
     pub commit: CommitId,
     pub lane: Source,

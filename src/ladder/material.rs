@@ -1,5 +1,6 @@
 //! What is left for a model to summarise, and all that it is shown for that.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Ladder;
@@ -18,14 +19,14 @@ const MAX_MATERIAL_BYTES: usize = 8000;
 const SUMMARY_BYTES: usize = 300;
 
 /// A rung at one commit.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Subject {
     pub path: String,
     pub kind: RungKind,
     pub commit: CommitId,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Pending {
     #[serde(flatten)]
     pub subject: Subject,

@@ -69,7 +69,7 @@ pub enum Refresh {
 }
 
 /// How many rungs of each kind there are, without the parts of files.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Census {
     pub commit: CommitId,
     pub rungs: std::collections::BTreeMap<RungKind, usize>,

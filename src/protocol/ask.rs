@@ -1,5 +1,6 @@
 //! Asks, their claims and their answers.
 
+use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -8,7 +9,7 @@ use strum::{Display, EnumString, IntoStaticStr, VariantNames};
 use super::{AgentId, AskId, Lane, LaneId, Proposal, Repo, Role, Slug, Timestamp, limits};
 use crate::error::{Error, Result};
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Ask {
     pub id: AskId,
     pub repo: Slug,
@@ -29,9 +30,12 @@ pub struct Ask {
     pub outcome: Option<Outcome>,
     /// The Lane of the task that it is a step of.
     pub work_lane: Option<LaneId>,
+    #[schemars(with = "super::Time")]
     pub created_at: Timestamp,
+    #[schemars(with = "Option<super::Time>")]
     pub claimed_at: Option<Timestamp>,
     /// Absent for a claim taken by hand, which lasts until it is released.
+    #[schemars(with = "Option<super::Time>")]
     pub lease_until: Option<Timestamp>,
     /// Grows with each claim. A request with an older number is refused.
     pub fence: u64,
@@ -71,8 +75,9 @@ pub fn description_in(payload: &Value) -> &str {
     payload["description"].as_str().unwrap_or_default()
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, Display, EnumString)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema, Display, EnumString)]
 #[serde(from = "String", into = "String")]
+#[schemars(with = "String", extend("examples" = ["work"]))]
 #[strum(serialize_all = "snake_case", ascii_case_insensitive)]
 pub enum AskKind {
     Work,
@@ -135,6 +140,11 @@ impl AskKind {
             let error = Error::invalid(format!("The payload of a `{self}` Ask has to name a submitted change."));
             return Err(error.hint("`zz repo submit` posts both the review and the landing."));
         }
+        if is_nested_deeper(payload, limits::PAYLOAD_DEPTH) {
+            let error =
+                Error::invalid(format!("The payload is nested more than {} levels deep.", limits::PAYLOAD_DEPTH));
+            return Err(error.hint("Flatten it."));
+        }
         if payload.to_string().len() > limits::PAYLOAD_BYTES {
             let error = Error::invalid(format!("The payload is over the limit of {} bytes.", limits::PAYLOAD_BYTES));
             return Err(error.hint("Commit large data to the repo, and name its path instead."));
@@ -143,9 +153,18 @@ impl AskKind {
     }
 }
 
+pub fn is_nested_deeper(value: &Value, levels: usize) -> bool {
+    let is_too_deep = |inner| levels == 0 || is_nested_deeper(inner, levels - 1);
+    match value {
+        Value::Array(items) => items.iter().any(is_too_deep),
+        Value::Object(fields) => fields.values().any(is_too_deep),
+        _ => false,
+    }
+}
+
 /// What kinds have in common for scheduling and rights. Workers take them in this order, which finishes work
 /// before starting more.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, IntoStaticStr)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema, IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Class {
@@ -190,7 +209,18 @@ impl Scope {
 }
 
 #[derive(
-    Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, IntoStaticStr, VariantNames,
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    Display,
+    EnumString,
+    IntoStaticStr,
+    VariantNames,
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case", ascii_case_insensitive)]
@@ -212,7 +242,7 @@ impl AskStatus {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, EnumString, IntoStaticStr)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, EnumString, IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Outcome {
@@ -220,7 +250,7 @@ pub enum Outcome {
     Failed,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Display)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Verdict {
@@ -239,7 +269,7 @@ impl Verdict {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Answer {
     pub verdict: Verdict,
     pub by: AgentId,
@@ -258,7 +288,7 @@ pub fn reason_in(payload: &Value) -> &str {
 }
 
 /// The payload of `work` and `resolve_conflict`.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Task {
     pub description: String,
@@ -298,7 +328,7 @@ pub fn to_payload(payload: &impl Serialize) -> Value {
 }
 
 /// What the winner of an Ask gets.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Claim {
     pub ask: Ask,
     /// Where the work happens.
@@ -313,7 +343,7 @@ impl Claim {
 }
 
 /// Names an Ask, and the claim under which the caller acts on it.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Ticket {
     pub repo: Slug,
     pub id: AskId,

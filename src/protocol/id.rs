@@ -1,5 +1,7 @@
 //! One type per kind of name, so that the compiler refuses one in another's place.
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
@@ -7,7 +9,7 @@ use crate::error::{Error, Result};
 macro_rules! name_type {
     ($(#[$doc:meta] $name:ident),* $(,)?) => {$(
         #[$doc]
-        #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
         #[serde(transparent)]
         pub struct $name(String);
 
@@ -72,15 +74,24 @@ impl LaneId {
 impl Slug {
     pub fn new(owner: &AgentId, name: &str) -> Result<Self> {
         let starts_well = name.starts_with(|c: char| c.is_alphanumeric() || c == '_');
-        if !starts_well || name.len() > 100 || !name.chars().all(Self::allows) {
+        let is_gits = name.to_lowercase().ends_with(".git");
+        if !starts_well || is_gits || name.len() > 100 || !name.chars().all(Self::allows) {
             let error = Error::invalid(format!("`{name}` cannot be a repo's name."));
-            return Err(error.hint("Use up to 100 letters, digits, `-`, `_` and `.`, starting with a letter or digit."));
+            return Err(error.hint(
+                "Use up to 100 letters, digits, `-`, `_` and `.`, starting with a letter or digit, and without `.git`.",
+            ));
         }
         Ok(Self(format!("{owner}/{name}")))
     }
 
     pub fn allows(c: char) -> bool {
         c.is_alphanumeric() || matches!(c, '-' | '_' | '.')
+    }
+
+    /// As two segments of a URL's path.
+    pub fn in_url(&self) -> String {
+        const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'@').remove(b'.').remove(b'-').remove(b'_').remove(b'/');
+        utf8_percent_encode(self, ESCAPED).to_string()
     }
 
     pub fn name(&self) -> &str {
@@ -102,6 +113,27 @@ impl AgentId {
     pub fn acting_as(&self, name: &str) -> Result<Self> {
         let name = Self::parse(name)?;
         if name.contains(['@', '[']) { Ok(name) } else { Self::parse(&format!("{}[{name}]", self.person())) }
+    }
+
+    /// As a hub spells it: an address in lower case, and for a managed agent a plain word in brackets after that.
+    pub fn on_hub(&self) -> Result<Self> {
+        let id = Self(self.trim().to_ascii_lowercase());
+        let is_made_of = |part: &str, marks: &str| {
+            !part.is_empty() && part.chars().all(|c| c.is_ascii_alphanumeric() || marks.contains(c))
+        };
+        let is_address = id
+            .person()
+            .split_once('@')
+            .is_some_and(|(user, domain)| is_made_of(user, ".-_+'") && is_made_of(domain, ".-"));
+        let is_plain = |name: &str| is_made_of(name, ".-_") && id.0 == format!("{}[{name}]", id.person());
+        if !is_address || id.len() > 254 || !id.managed_name().is_none_or(is_plain) {
+            return Err(Error::invalid(format!(
+                "`{}` cannot be a username on a hub.",
+                crate::text::headline(self, 80)
+            ))
+            .hint("Use an address such as you@example.com. An agent's name has letters, digits, `-`, `_` and `.`."));
+        }
+        Ok(id)
     }
 
     /// The person behind this agent.

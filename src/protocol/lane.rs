@@ -1,12 +1,13 @@
 //! Lanes and their history.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use strum::{Display, EnumString, IntoStaticStr};
 
 use super::{AgentId, AskId, AskKind, CommitId, LaneId, Phase, Slug, Timestamp, Verdict, description_in, reason_in};
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Lane {
     pub id: LaneId,
     pub repo: Slug,
@@ -30,6 +31,7 @@ pub struct Lane {
     pub phase: Option<Phase>,
     pub tokens: u64,
     pub token_limit: u64,
+    #[schemars(with = "super::Time")]
     pub created_at: Timestamp,
 }
 
@@ -40,8 +42,12 @@ impl Lane {
     }
 
     pub fn shard_ref(&self) -> String {
-        format!("refs/zz/shards/{}", self.id)
+        shard_ref(&self.id)
     }
+}
+
+pub fn shard_ref(lane: &LaneId) -> String {
+    format!("refs/zz/shards/{lane}")
 }
 
 /// A few words of a task, joined by hyphens.
@@ -66,16 +72,18 @@ pub fn lane_name(description: &str) -> String {
     if name.is_empty() { "task".to_owned() } else { name }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, IntoStaticStr)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, Display, EnumString, IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum LaneStatus {
+    /// Nothing has been posted in it yet.
+    Proposed,
     Active,
     Merged,
     Closed,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, IntoStaticStr)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, Display, EnumString, IntoStaticStr)]
 #[serde(rename_all = "UPPERCASE")]
 #[strum(serialize_all = "UPPERCASE")]
 pub enum EntryType {
@@ -84,9 +92,10 @@ pub enum EntryType {
 }
 
 /// One line of a Lane's append-only history.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Entry {
     pub seq: u64,
+    #[schemars(with = "super::Time")]
     pub at: Timestamp,
     pub repo: Slug,
     pub lane: LaneId,

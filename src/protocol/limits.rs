@@ -1,6 +1,6 @@
 //! The bounds on what the queue accepts and on what one task may use.
 
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 
 /// How many of the history's latest entries a watcher keeps.
 pub const FEED_ENTRIES: usize = 100_000;
@@ -9,6 +9,12 @@ pub const TEXT_BYTES: usize = 100_000;
 /// A message in chat, pastes included.
 pub const DRAFT_BYTES: usize = 16 << 20;
 pub const PAYLOAD_BYTES: usize = 1 << 20;
+/// JSON parsers give up at 128, and a payload is read back inside other values.
+pub const PAYLOAD_DEPTH: usize = 64;
+/// A request to a hub's API.
+pub const BODY_BYTES: usize = 64 << 20;
+/// How many items a list has, where its request does not say.
+pub const PAGE: usize = 50;
 pub const TASKS_PER_POST: usize = 100_000;
 /// A list of tasks or a config file.
 pub const INPUT_FILE_BYTES: u64 = 32 << 20;
@@ -24,6 +30,11 @@ pub const SUBTASKS: usize = 16;
 /// A sub-task's sub-task is not split again.
 pub const SPLIT_DEPTH: u32 = 2;
 pub const TOKENS_PER_TASK: u64 = 10_000_000;
+
+pub fn body_too_large(limit: usize) -> Error {
+    Error::new(ErrorKind::TooLarge, format!("The request is over the hub's limit of {limit} bytes."))
+        .hint("Send it in several parts.")
+}
 
 /// Checks text that a person or a model wrote for the queue. `what` names it in the error.
 pub fn check_text(what: &str, text: &str) -> Result<()> {

@@ -1,5 +1,6 @@
 //! The nouns and their rules. Nothing here does I/O.
 
+mod account;
 mod ask;
 mod changeset;
 mod event;
@@ -12,6 +13,7 @@ mod rung;
 mod subtask;
 mod task_list;
 
+pub use account::*;
 pub use ask::*;
 pub use changeset::*;
 pub use event::*;
@@ -23,6 +25,11 @@ pub use subtask::SubTask;
 pub use task_list::{TaskList, parse_task_list};
 
 pub use jiff::Timestamp;
+
+/// A time, as RFC 3339 writes it.
+#[derive(schemars::JsonSchema)]
+#[schemars(extend("format" = "date-time"))]
+pub struct Time(pub String);
 
 /// How long ago `then` was, in a few columns.
 pub fn age(then: Timestamp, now: Timestamp) -> String {

@@ -1,30 +1,60 @@
 //! Repos, their settings, and who may do what in them.
 
+use std::collections::BTreeMap;
+use std::hash::{Hash, Hasher};
 use std::path::{Component, Path, PathBuf};
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString};
 
-use super::{AgentId, Slug, Timestamp};
+use super::{AgentId, Slug, Timestamp, limits, to_payload};
 use crate::error::{Error, Result};
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Repo {
     pub slug: Slug,
     pub owner: AgentId,
-    /// Where the objects and refs are.
+    /// Where the objects and refs are. For a repo on a hub, that is this machine's mirror of it.
+    #[serde(default, skip_serializing_if = "is_blank")]
     pub git_dir: PathBuf,
+    /// The address of the hub that it lives on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hub: Option<String>,
+    /// What has been granted. The owner is an Owner without that.
+    #[serde(default)]
+    pub roles: BTreeMap<AgentId, Role>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub transit: Option<Transit>,
     /// The user's own clone, for a repo that was linked rather than created.
     pub path: Option<PathBuf>,
     pub upstream: Option<Upstream>,
     #[serde(flatten)]
     pub settings: Settings,
+    #[schemars(with = "super::Time")]
     pub created_at: Timestamp,
 }
 
+fn is_blank(path: &Path) -> bool {
+    path.as_os_str().is_empty()
+}
+
+/// How far `zz repo publish` has got with a repo.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, EnumString, strum::IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Transit {
+    /// On the hub, where it takes only its own history.
+    Arriving,
+    /// On the machine that it comes from, where it can only be read.
+    Leaving,
+    /// There, its history is kept out of sight.
+    Left,
+}
+
 /// Where a repo that zz has copied comes from.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Upstream {
     pub url: String,
     /// Its `owner/repo`, if it is on GitHub.
@@ -50,28 +80,61 @@ impl Upstream {
 }
 
 impl Repo {
+    pub fn new(slug: Slug, owner: AgentId, git_dir: PathBuf, settings: Settings, created_at: Timestamp) -> Self {
+        let (hub, roles, transit, path, upstream) = Default::default();
+        Self { slug, owner, git_dir, hub, roles, transit, path, upstream, settings, created_at }
+    }
+
     /// Stands for the clone at `root` in `zz run`, which needs no link. `key` tells it from its namesakes.
     pub fn unlinked(root: &Path, git_dir: PathBuf, key: &str, settings: Settings) -> Self {
         let name =
             root.file_name().unwrap_or_default().to_string_lossy().replace(|c: char| !c.is_ascii_alphanumeric(), "-");
-        Self {
-            slug: format!("you/{}-{key}", &name[..name.len().min(40)]).into(),
-            owner: "you".into(),
-            git_dir,
-            path: Some(root.to_owned()),
-            upstream: None,
-            settings,
-            created_at: Timestamp::UNIX_EPOCH,
-        }
+        let slug = format!("you/{}-{key}", &name[..name.len().min(40)]).into();
+        Self { path: Some(root.to_owned()), ..Self::new(slug, "you".into(), git_dir, settings, Timestamp::UNIX_EPOCH) }
     }
 
     /// Names what zz keeps for this repo and no other.
     pub fn file_stem(&self) -> String {
-        format!("{}-{:x}", self.slug.name(), self.created_at.as_millisecond())
+        let mut hasher = fnv::FnvHasher::default();
+        self.url().hash(&mut hasher);
+        let place = self.hub.as_ref().map(|_| format!("-{:x}", hasher.finish())).unwrap_or_default();
+        format!("{}-{:x}{place}", self.slug.name(), self.created_at.as_millisecond())
+    }
+
+    /// Its page, and what git clones, if it is on a hub.
+    pub fn url(&self) -> Option<String> {
+        Some(format!("{}/{}", self.hub.as_ref()?, self.slug.in_url()))
+    }
+
+    /// Where its user would look for it.
+    pub fn place(&self) -> String {
+        self.url().unwrap_or_else(|| self.path.as_ref().unwrap_or(&self.git_dir).display().to_string())
+    }
+
+    /// What `agent` may do as a member. A managed agent has its person's Role, up to Contributor, until granted its own.
+    /// `people` is the Role of a person who has been granted none.
+    pub fn role_of(&self, agent: &AgentId, people: Option<Role>) -> Option<Role> {
+        if *agent == self.owner || **agent == *self.owner.person() {
+            return Some(Role::Owner);
+        }
+        match agent.managed_name() {
+            None => self.roles.get(agent).copied().max(people),
+            Some(_) => self
+                .roles
+                .get(agent)
+                .copied()
+                .or_else(|| self.role_of(&agent.person().into(), people).map(|role| role.min(Role::Contributor))),
+        }
+    }
+
+    /// Those who review and land.
+    pub fn maintainers(&self) -> Vec<AgentId> {
+        let granted = self.roles.iter().filter(|(_, role)| **role >= Role::Maintainer).map(|(agent, _)| agent);
+        [&self.owner].into_iter().chain(granted).cloned().collect()
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Settings {
     pub description: String,
     pub branch: String,
@@ -92,10 +155,12 @@ pub struct Settings {
     pub ports: Vec<u16>,
     /// Paths in the user's home that they may read.
     pub readable: Vec<String>,
+    /// On a hub, whether anyone may read it, with no login.
+    pub public: bool,
 }
 
 /// The settings to change. An empty command removes that command.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct SettingsPatch {
     pub description: Option<String>,
@@ -110,6 +175,7 @@ pub struct SettingsPatch {
     pub network: Option<bool>,
     pub ports: Option<Vec<u16>>,
     pub readable: Option<Vec<String>>,
+    pub public: Option<bool>,
 }
 
 impl Settings {
@@ -127,6 +193,7 @@ impl Settings {
             network: false,
             ports: Vec::new(),
             readable: Vec::new(),
+            public: false,
         }
     }
 
@@ -145,7 +212,18 @@ impl Settings {
             network: patch.network.unwrap_or(self.network),
             ports: patch.ports.unwrap_or(self.ports),
             readable: patch.readable.unwrap_or(self.readable),
+            public: patch.public.unwrap_or(self.public),
         };
+        if to_payload(&settings).to_string().len() > limits::TEXT_BYTES {
+            let error = Error::invalid(format!("The settings are over the limit of {} bytes.", limits::TEXT_BYTES));
+            return Err(error.hint("Put a long command in a script in the repo."));
+        }
+        if gix::validate::reference::branch_name(format!("refs/heads/{}", settings.branch).as_str().into()).is_err()
+            || settings.branch.len() > 200
+        {
+            return Err(Error::invalid(format!("`{}` cannot be a branch's name.", settings.branch))
+                .hint("Give one such as `main`."));
+        }
         settings.readable.retain(|path| !path.is_empty());
         if let Some(path) = settings.readable.iter().find(|path| !path.starts_with(['/', '~'])) {
             let error = Error::invalid(format!("`{path}` is not a full path."));
@@ -171,7 +249,7 @@ impl Settings {
 }
 
 /// Who may approve a change.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Display, EnumString)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, Display, EnumString)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case", ascii_case_insensitive)]
 pub enum ReviewPolicy {
@@ -205,8 +283,11 @@ impl ReviewPolicy {
 }
 
 /// Each Role includes those before it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema, Display, EnumString,
+)]
 #[serde(rename_all = "snake_case")]
+#[strum(ascii_case_insensitive)]
 pub enum Role {
     Viewer,
     Contributor,
@@ -215,7 +296,7 @@ pub enum Role {
 }
 
 /// Who is behind a request.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Caller {
     pub agent: AgentId,
     /// Set for a loop and its child processes, under any identity.

@@ -1,5 +1,6 @@
 //! The Ladder's rungs: what is known about a repo, as a tree.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr};
 
@@ -9,7 +10,19 @@ use super::{CommitId, Lane, Slug, Timestamp};
 pub const ROOT_RUNG: &str = "_repo";
 
 #[derive(
-    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display, EnumString, IntoStaticStr,
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    Display,
+    EnumString,
+    IntoStaticStr,
 )]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase", ascii_case_insensitive)]
@@ -53,7 +66,7 @@ impl RungKind {
 }
 
 /// Who wrote a summary. Each outranks those before it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema, Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Writer {
@@ -63,7 +76,7 @@ pub enum Writer {
 }
 
 /// Why a file was not parsed.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Display)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Mark {
@@ -78,7 +91,7 @@ pub enum Mark {
     Unfetched,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Display)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum SourceKind {
@@ -97,13 +110,14 @@ pub enum SourceKind {
     Summary,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Source {
     pub kind: SourceKind,
     #[serde(rename = "ref")]
     pub reference: String,
     pub title: String,
     pub author: Option<String>,
+    #[schemars(with = "Option<super::Time>")]
     pub at: Option<Timestamp>,
 }
 
@@ -118,7 +132,7 @@ impl Source {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Rung {
     pub path: String,
     pub kind: RungKind,
@@ -190,7 +204,7 @@ impl Rung {
 }
 
 /// A summary to put on the rung at `path`.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Writing {
     pub path: String,
     pub kind: RungKind,
@@ -207,7 +221,7 @@ pub struct Writing {
 }
 
 /// A search result. Its children are the parts that match best.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Hit {
     #[serde(flatten)]
     pub rung: Rung,

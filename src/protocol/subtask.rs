@@ -1,11 +1,12 @@
 //! The parts that a task is split into.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::limits;
 use crate::error::{Error, Result};
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(from = "Written")]
 pub struct SubTask {
     pub description: String,
@@ -13,7 +14,8 @@ pub struct SubTask {
     pub after: Vec<usize>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
+#[schemars(rename = "WrittenSubTask")]
 #[serde(untagged, expecting = "a text, or an object with `description` and a list of numbers in `after`")]
 enum Written {
     Plain(String),

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Row, Tx, Value, prefix_range};
 use crate::error::Result;
-use crate::protocol::{AgentId, Ask, AskId, AskKind, AskStatus, Class, CommitId, LaneId, Slug};
+use crate::protocol::{AgentId, Ask, AskId, AskKind, AskStatus, Class, CommitId, LaneId, Slug, Timestamp};
 
 /// An Ask with the bookkeeping that clients do not see.
 #[derive(Debug, Clone)]
@@ -44,13 +44,24 @@ impl DerefMut for AskRecord {
     }
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+/// The Asks that match, the highest priority first.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
+#[schemars(rename = "AskList")]
 pub struct AskFilter {
     pub repo: Option<Slug>,
     pub status: Option<AskStatus>,
     pub kind: Option<AskKind>,
     pub limit: Option<u64>,
+}
+
+impl AskFilter {
+    /// The lists of several repos as one.
+    pub fn in_order(&self, mut asks: Vec<Ask>) -> Vec<Ask> {
+        asks.sort_by_key(|ask| (std::cmp::Reverse(ask.priority), ask.created_at));
+        asks.truncate(self.limit.and_then(|limit| limit.try_into().ok()).unwrap_or(usize::MAX));
+        asks
+    }
 }
 
 fn read(row: &mut Row) -> Result<AskRecord> {
@@ -133,7 +144,7 @@ impl Tx<'_> {
             "UPDATE asks SET status = ?2, holder = ?3, priority = ?4, depends_on = ?5, attempts = ?6, reason = ?7,
                     answer = ?8, outcome = ?9, work_lane = ?10, claimed_at = ?11, lease_until = ?12, fence = ?13,
                     process = ?14, lost_workers = ?15, wait = ?16, candidate = ?17, revision = ?18
-             WHERE id = ?1",
+             WHERE id = ?1 AND repo = ?19",
             &[
                 (*record.id).into(),
                 Value::name(Some(record.status)),
@@ -153,13 +164,26 @@ impl Tx<'_> {
                 Value::json(&record.wait),
                 record.candidate.as_deref().into(),
                 self.stamp()?.into(),
+                (*record.repo).into(),
             ],
         )
     }
 
     /// Takes no revision: a renewal is no news, and wakes nobody.
     pub fn renew_lease(&self, ask: &Ask) -> Result<()> {
-        self.sql.execute("UPDATE asks SET lease_until = ?2 WHERE id = ?1", &[(*ask.id).into(), ask.lease_until.into()])
+        let sql = "UPDATE asks SET lease_until = ?3 WHERE id = ?1 AND repo = ?2";
+        self.sql.execute(sql, &[(*ask.id).into(), (*ask.repo).into(), ask.lease_until.into()])
+    }
+
+    pub fn extend_leases(&self, until: Timestamp) -> Result<()> {
+        self.sql.execute("UPDATE asks SET lease_until = ?1 WHERE lease_until < ?1", &[until.into()])
+    }
+
+    /// Sets the Ask aside for this transaction, unless it has gone or another is about to claim it.
+    pub fn reserve(&self, ask: &Ask) -> Result<bool> {
+        let sql =
+            format!("SELECT 1 FROM asks WHERE id = ?1 AND repo = ?2 AND status = 'open' {}", self.sql.skip_locked());
+        Ok(self.number(&sql, &[(*ask.id).into(), (*ask.repo).into()])? == 1)
     }
 
     pub fn ask_exists(&self, id: &str) -> Result<bool> {
@@ -211,8 +235,18 @@ impl Tx<'_> {
         self.asks_where("class = 'onboard' AND answer IS NULL AND repo = ?1", &[(**repo).into()])
     }
 
-    pub fn leased_asks(&self) -> Result<Vec<AskRecord>> {
-        self.asks_where("lease_until IS NOT NULL", &[])
+    /// Those whose lease is over at `now`, or ends with a process on this machine.
+    pub fn leases_at_risk(&self, now: Timestamp) -> Result<Vec<AskRecord>> {
+        self.asks_where("lease_until IS NOT NULL AND (lease_until + 0 < ?1 OR process IS NOT NULL)", &[now.into()])
+    }
+
+    pub fn leased_asks(&self, repo: &Slug, class: Option<Class>) -> Result<Vec<AskRecord>> {
+        let condition = "lease_until IS NOT NULL AND repo || '' = ?1 AND class || '' = COALESCE(?2, class)";
+        self.asks_where(condition, &[(**repo).into(), Value::name(class)])
+    }
+
+    pub fn asks_held_by(&self, repo: &Slug, agent: &AgentId) -> Result<Vec<AskRecord>> {
+        self.asks_where("holder = ?1 AND holder IS NOT NULL AND repo || '' = ?2", &[(**agent).into(), (**repo).into()])
     }
 
     pub fn waiting_asks(&self) -> Result<Vec<AskRecord>> {
@@ -224,11 +258,24 @@ impl Tx<'_> {
         self.asks_where("work_lane = ?1 AND repo || '' = ?2 ORDER BY seq", &[(**lane).into(), (**repo).into()])
     }
 
-    pub fn dependants_of(&self, id: &AskId) -> Result<Vec<AskRecord>> {
-        self.asks_where("id IN (SELECT ask FROM dependencies WHERE needs = ?1)", &[(**id).into()])
+    pub fn dependants_of(&self, ask: &Ask) -> Result<Vec<AskRecord>> {
+        let condition = "id IN (SELECT ask FROM dependencies WHERE needs = ?1) AND repo || '' = ?2";
+        self.asks_where(condition, &[(*ask.id).into(), (*ask.repo).into()])
     }
 
-    pub fn asks_changed_since(&self, revision: u64) -> Result<Vec<AskRecord>> {
-        self.asks_where("revision > ?1 ORDER BY revision, seq", &[revision.into()])
+    pub fn asks_changed_since(&self, repo: &Slug, revision: u64) -> Result<Vec<AskRecord>> {
+        self.asks_where(super::changed_since(revision), &[revision.into(), (**repo).into()])
+    }
+
+    /// Of each Ask that has changed, its repo and id and whether it is open.
+    pub fn ask_news_since(&self, revision: u64) -> Result<Vec<(Slug, AskId, bool)>> {
+        self.rows("SELECT repo, id, status FROM asks WHERE revision > ?1", &[revision.into()], |row| {
+            Ok((row.text()?, row.text()?, row.name::<AskStatus>()? == AskStatus::Open))
+        })
+    }
+
+    pub fn count_live_asks(&self) -> Result<Vec<(AskStatus, i64)>> {
+        let sql = "SELECT status, COUNT(*) FROM asks WHERE answer IS NULL AND status <> 'dropped' GROUP BY status";
+        self.rows(sql, &[], |row| Ok((row.name()?, row.take()?)))
     }
 }

@@ -29,7 +29,7 @@ impl Tx<'_> {
     fn entries_where(&self, condition: &str, params: &[Value]) -> Result<Vec<Entry>> {
         let sql = format!(
             "SELECT seq, at, repo, lane, type, ask, kind, actor, autonomous, verdict, payload
-             FROM history WHERE {condition} ORDER BY seq"
+             FROM history WHERE {condition}"
         );
         self.rows(&sql, params, |row| {
             Ok(Entry {
@@ -50,14 +50,27 @@ impl Tx<'_> {
 
     pub fn entries(&self, repo: &Slug, lane: Option<&LaneId>) -> Result<Vec<Entry>> {
         match lane {
-            Some(lane) => self.entries_where("repo = ?1 AND lane = ?2", &[(**repo).into(), (**lane).into()]),
-            None => self.entries_where("repo = ?1", &[(**repo).into()]),
+            Some(lane) => {
+                self.entries_where("repo = ?1 AND lane = ?2 ORDER BY seq", &[(**repo).into(), (**lane).into()])
+            }
+            None => self.entries_where("repo = ?1 ORDER BY seq", &[(**repo).into()]),
         }
     }
 
-    /// Entries are numbered from 1, with no gaps.
-    pub fn entries_between(&self, after: u64, last: u64) -> Result<Vec<Entry>> {
-        self.entries_where("seq > ?1 AND seq <= ?2", &[after.into(), last.into()])
+    /// The first `limit` after number `after`, in any of `repos`. Entries are numbered from 1, across all repos.
+    pub fn entries_after<'a>(
+        &self,
+        repos: impl Iterator<Item = &'a Slug>,
+        after: u64,
+        limit: u64,
+    ) -> Result<Vec<Entry>> {
+        let params = Vec::from_iter([after.into(), limit.into()].into_iter().chain(repos.map(|repo| (**repo).into())));
+        let marks: String = (3..=params.len()).map(|at| format!(", ?{at}")).collect();
+        self.entries_where(&format!("seq > ?1 AND repo || '' IN (''{marks}) ORDER BY seq LIMIT ?2"), &params)
+    }
+
+    pub fn entry(&self, repo: &Slug, seq: u64) -> Result<Option<Entry>> {
+        Ok(self.entries_where("seq = ?1 AND repo || '' = ?2", &[seq.into(), (**repo).into()])?.pop())
     }
 
     pub fn latest_entry(&self) -> Result<u64> {

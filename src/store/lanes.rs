@@ -2,11 +2,11 @@ use super::{Row, Tx, Value, prefix_range};
 use crate::error::Result;
 use crate::protocol::{Lane, Slug};
 
+/// Without its maintainers and coordinators, who are its repo's.
 fn read(row: &mut Row) -> Result<Lane> {
-    let owners = vec![row.text()?];
     Ok(Lane {
-        coordinators: owners.clone(),
-        maintainers: owners,
+        coordinators: Vec::new(),
+        maintainers: Vec::new(),
         repo: row.text()?,
         id: row.text()?,
         name: row.text()?,
@@ -27,13 +27,20 @@ fn read(row: &mut Row) -> Result<Lane> {
 }
 
 impl Tx<'_> {
+    /// `condition` keeps to one repo.
     fn lanes_where(&self, condition: &str, params: &[Value]) -> Result<Vec<Lane>> {
         let sql = format!(
-            "SELECT (SELECT owner FROM repos WHERE slug = repo), repo, id, name, objective, status, origin,
+            "SELECT repo, id, name, objective, status, origin,
                     related_lanes, scope, task, agent, head, landed, phase, tokens, token_limit, created_at
              FROM lanes WHERE {condition}"
         );
-        self.rows(&sql, params, read)
+        let mut lanes = self.rows(&sql, params, read)?;
+        let repo = lanes.first().map(|lane| self.repo(&lane.repo)).transpose()?.flatten();
+        let maintainers = repo.map(|repo| repo.maintainers()).unwrap_or_default();
+        lanes
+            .iter_mut()
+            .for_each(|lane| (lane.maintainers, lane.coordinators) = (maintainers.clone(), maintainers.clone()));
+        Ok(lanes)
     }
 
     pub fn save_lane(&self, lane: &Lane) -> Result<()> {
@@ -77,14 +84,11 @@ impl Tx<'_> {
     }
 
     /// Oldest first.
-    pub fn lanes(&self, repo: Option<&Slug>) -> Result<Vec<Lane>> {
-        match repo {
-            Some(repo) => self.lanes_where("repo = ?1 ORDER BY seq", &[(**repo).into()]),
-            None => self.lanes_where("1 = 1 ORDER BY seq", &[]),
-        }
+    pub fn lanes(&self, repo: &Slug) -> Result<Vec<Lane>> {
+        self.lanes_where("repo = ?1 ORDER BY seq", &[(**repo).into()])
     }
 
-    pub fn lanes_changed_since(&self, revision: u64) -> Result<Vec<Lane>> {
-        self.lanes_where("revision > ?1 ORDER BY revision, seq", &[revision.into()])
+    pub fn lanes_changed_since(&self, repo: &Slug, revision: u64) -> Result<Vec<Lane>> {
+        self.lanes_where(super::changed_since(revision), &[revision.into(), (**repo).into()])
     }
 }

@@ -1,17 +1,22 @@
 //! SQL and migrations. Each statement is written once, in the dialect that SQLite and PostgreSQL share, against the
 //! small [`Database`] trait. The rules of the queue are not here but in the forge.
 
+mod accounts;
 mod asks;
 mod history;
 mod index;
 mod lanes;
+mod postgres;
 mod repos;
 mod sqlite;
 mod value;
 
 use std::cell::Cell;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use tokio::sync::watch;
+
+pub use accounts::{Pass, PassKind, Receipt, Standing};
 pub use asks::{AskFilter, AskRecord, Wait};
 pub use index::{Doc, Index, IndexTx, Recent};
 pub use value::{Row, Value};
@@ -20,16 +25,36 @@ use crate::error::{Error, Result};
 
 /// Numbered files. A released one is never edited.
 const MIGRATIONS: [&str; 1] = [include_str!("../../assets/migrations/001_queue.sql")];
+const TABLES: [&str; 12] = [
+    "clock",
+    "repos",
+    "lanes",
+    "asks",
+    "dependencies",
+    "history",
+    "transcripts",
+    "facts",
+    "agents",
+    "passes",
+    "tracking",
+    "receipts",
+];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Access {
     Read,
     /// Excludes every other writer from its start.
     Write,
+    /// May reserve an Ask first, beside other writers, and excludes them from [`Tx::exclude_writers`] on.
+    Claim,
 }
 
 pub trait Database: Send + Sync {
     fn begin(&self, access: Access) -> Result<Box<dyn Transaction + '_>>;
+    /// Signals after any process has committed news, if the database can tell of that.
+    fn listen(&self) -> Option<watch::Receiver<()>> {
+        None
+    }
 }
 
 /// Rolls back when dropped. Parameters are written `?1`, `?2`.
@@ -44,26 +69,55 @@ pub trait Transaction {
         })?;
         Ok(rows)
     }
+    /// What ends a `SELECT` that locks its rows, and passes over those that are locked.
+    fn skip_locked(&self) -> &'static str {
+        ""
+    }
+    fn exclude_writers(&self) -> Result<()> {
+        Ok(())
+    }
+    /// Tells those who listen, once this is committed.
+    fn notify(&self) {}
     /// How many migrations have been applied.
     fn version(&self) -> Result<usize>;
     fn migrate(&self, script: &str, version: usize) -> Result<()>;
     fn commit(self: Box<Self>) -> Result<()>;
 }
 
-pub struct Store(Box<dyn Database>);
+pub struct Store {
+    database: Box<dyn Database>,
+    /// The folder of the repos that zz owns. Their paths are stored from there, so that it can be moved or shared.
+    repos: PathBuf,
+}
 
 impl Store {
-    pub fn sqlite(path: &Path) -> Result<Self> {
-        let store = Self(Box::new(sqlite::Sqlite::new(path, sqlite::Holds::Queue)));
-        store.migrate()?;
-        Ok(store)
+    pub fn sqlite(path: &Path, repos: PathBuf) -> Result<Self> {
+        Self::open(Box::new(sqlite::Sqlite::new(path, sqlite::Holds::Queue)), repos)
+    }
+
+    /// It blocks, and so is to be opened, used and dropped outside any async task.
+    pub fn postgres(url: &str, repos: PathBuf) -> Result<Self> {
+        Self::open(Box::new(postgres::Postgres::new(url)?), repos)
+    }
+
+    fn open(database: Box<dyn Database>, repos: PathBuf) -> Result<Self> {
+        let store = Self { database, repos };
+        store.migrate().map(|()| store)
+    }
+
+    pub fn repos(&self) -> &Path {
+        &self.repos
+    }
+
+    pub fn listen(&self) -> Option<watch::Receiver<()>> {
+        self.database.listen()
     }
 
     fn migrate(&self) -> Result<()> {
-        if self.0.begin(Access::Read)?.version()? == MIGRATIONS.len() {
+        if self.database.begin(Access::Read)?.version()? == MIGRATIONS.len() {
             return Ok(());
         }
-        let sql = self.0.begin(Access::Write)?;
+        let sql = self.database.begin(Access::Write)?;
         let version = sql.version()?;
         if version > MIGRATIONS.len() {
             return Err(Error::failed(format!(
@@ -78,13 +132,14 @@ impl Store {
     }
 
     pub fn begin(&self, access: Access) -> Result<Tx<'_>> {
-        Ok(Tx { sql: self.0.begin(access)?, revision: Cell::new(None) })
+        Ok(Tx { sql: self.database.begin(access)?, repos: &self.repos, revision: Cell::new(None) })
     }
 }
 
 /// One transaction, with a method per statement.
 pub struct Tx<'a> {
     sql: Box<dyn Transaction + 'a>,
+    repos: &'a Path,
     revision: Cell<Option<u64>>,
 }
 
@@ -93,6 +148,22 @@ impl Tx<'_> {
     pub fn commit(self) -> Result<bool> {
         self.sql.commit()?;
         Ok(self.revision.get().is_some())
+    }
+
+    pub fn exclude_writers(&self) -> Result<()> {
+        self.sql.exclude_writers()
+    }
+
+    /// Replaces every row with those of `source`, which may be in another kind of database.
+    pub fn copy_from(&self, source: &Tx<'_>) -> Result<()> {
+        TABLES.iter().try_for_each(|table| {
+            self.sql.execute(&format!("DELETE FROM {table}"), &[])?;
+            source.sql.each(&format!("SELECT * FROM {table}"), &[], &mut |row| {
+                let values = Vec::from(row);
+                let marks = Vec::from_iter((1..=values.len()).map(|at| format!("?{at}"))).join(", ");
+                self.sql.execute(&format!("INSERT INTO {table} VALUES ({marks})"), &values)
+            })
+        })
     }
 
     pub fn latest_revision(&self) -> Result<u64> {
@@ -106,6 +177,7 @@ impl Tx<'_> {
         }
         let revision = self.number("UPDATE clock SET revision = revision + 1 RETURNING revision", &[])?;
         self.revision.set(Some(revision));
+        self.sql.notify();
         Ok(revision)
     }
 
@@ -115,6 +187,15 @@ impl Tx<'_> {
 
     fn rows<T>(&self, sql: &str, params: &[Value], read: impl Fn(&mut Row) -> Result<T>) -> Result<Vec<T>> {
         self.sql.query(sql, params)?.iter_mut().map(read).collect()
+    }
+}
+
+/// The rows after revision `?1` in repo `?2`. A watcher wants all of one repo's at first, and then the latest few.
+fn changed_since(revision: u64) -> &'static str {
+    if revision == 0 {
+        "revision > ?1 AND repo = ?2 ORDER BY revision, seq"
+    } else {
+        "revision > ?1 AND repo || '' = ?2 ORDER BY revision, seq"
     }
 }
 

@@ -74,7 +74,7 @@ impl Database for Sqlite {
         let idle = self.idle.lock().unwrap_or_else(PoisonError::into_inner).pop();
         let connection = idle.map_or_else(|| self.connect(), Ok).map_err(|cause| self.explain(&cause))?;
         let open = Open { database: self, connection: Some(connection) };
-        open.execute(if access == Access::Write { "BEGIN IMMEDIATE" } else { "BEGIN" }, &[])?;
+        open.execute(if access == Access::Read { "BEGIN" } else { "BEGIN IMMEDIATE" }, &[])?;
         Ok(Box::new(open))
     }
 }

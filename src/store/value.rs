@@ -69,6 +69,12 @@ impl From<Vec<Value>> for Row {
     }
 }
 
+impl From<Row> for Vec<Value> {
+    fn from(row: Row) -> Self {
+        row.0.collect()
+    }
+}
+
 fn damaged() -> Error {
     Error::failed("A row in zz's queue holds a value of the wrong type.")
         .hint("Restore `state/` in zz's home from a backup.")

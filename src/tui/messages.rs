@@ -11,10 +11,11 @@ use ratatui::text::Line;
 use super::colours::Rgb;
 use super::document::{Document, Subject};
 use super::keys::Motion;
+use super::model::HubState;
 use super::tabs::{Place, Transcribed};
 use super::theme::Theme;
 use crate::assist::{News, Order};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::forge::ops::{
     AskAnswer, AskPost, AskRelease, AskRetry, AskSet, Changes, Inspected, LadderWriteRung, RepoAdd,
 };
@@ -42,6 +43,15 @@ pub enum Msg {
     /// From the merge queue that an approval started.
     Lander(Update),
     Linked(Slug),
+    /// The user has logged in or out.
+    Hub(Option<HubState>),
+    /// Why the hub does not answer, or that it does again.
+    HubLost(Option<Error>),
+    AwaitingLogin {
+        url: String,
+        code: String,
+        warning: Option<String>,
+    },
     Chat(News),
     /// The draft, from the user's editor.
     Edited(Result<String>),
@@ -75,6 +85,9 @@ pub enum Effect {
     Describe(LadderWriteRung),
     Link(RepoAdd),
     Track(Slug, bool),
+    /// To the hub at this address.
+    LogIn(String),
+    LogOut,
     /// Starts the workers, or adjusts them.
     Work {
         repos: Vec<Repo>,

@@ -74,7 +74,13 @@ pub async fn run(at: Surroundings, app: App, stop: CancellationToken) -> Result<
     let theme = Theme::load(app.config.theme.as_deref().unwrap_or(theme::DEFAULT), &at.home)?;
     let me = at.client.caller().agent.clone();
     let shared = Shared::new(Keymap::load(&at.home)?, me, Timestamp::now(), jiff::tz::TimeZone::system);
-    let shared = Shared { jobs: app.worker.jobs, scope: app.worker.scope, author: app.worker.author(), ..shared };
+    let shared = Shared {
+        jobs: app.worker.jobs,
+        scope: app.worker.scope,
+        author: app.worker.author(),
+        hub: backend::hub_state(&at.client),
+        ..shared
+    };
     let mut model = Model::new(shared, theme, Colours::of(&at.env), app.tabs, app.folder.clone());
     (model.tab, model.banner) = (app.first_tab, app.banner);
     model.dialog = app.offers_link.then(|| Dialog::Link(Link::to(app.folder)));

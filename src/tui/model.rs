@@ -42,10 +42,22 @@ pub enum Target {
     SidePane,
 }
 
+#[derive(Debug, Clone)]
+pub struct HubState {
+    pub address: crate::forge::HubAddress,
+    /// Nobody, without a login.
+    pub me: Option<AgentId>,
+    pub is_from_a_variable: bool,
+    pub is_lost: bool,
+}
+
 pub struct Shared {
     pub board: Board,
     pub keymap: Keymap,
     pub me: AgentId,
+    pub hub: Option<HubState>,
+    /// Counts the times that the user has logged in or out.
+    pub logins: u64,
     pub now: Timestamp,
     /// Finding the system's takes as long as the first frame does.
     pub zone: LazyCell<TimeZone>,
@@ -72,6 +84,8 @@ impl Shared {
             board,
             keymap,
             me,
+            hub: None,
+            logins: 0,
             now,
             zone,
             crew,
@@ -83,6 +97,11 @@ impl Shared {
             targets,
             stale_in,
         }
+    }
+
+    /// The user may go by another name on the hub.
+    pub fn is_me(&self, agent: &AgentId) -> bool {
+        *agent == self.me || self.hub.as_ref().is_some_and(|hub| hub.me.as_ref() == Some(agent))
     }
 
     pub fn redraw_in(&self, wait: Duration) {

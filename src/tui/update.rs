@@ -6,10 +6,11 @@ use ratatui::layout::Position;
 use super::dialogs::{Choice, Dialog, Link, Picker, Purpose, Reply};
 use super::keys::{Action, Key, Motion};
 use super::messages::{Crew, Effect, Loaded, Msg, Slot};
-use super::model::{Model, Tab, Target};
+use super::model::{HubState, Model, Tab, Target};
 use super::tabs::{Outcome, TabView};
 use super::widgets::{Editor, Pane};
 use crate::assist::{News, Wish};
+use crate::error::ErrorKind;
 use crate::protocol::{Event, Level, Repo, limits};
 use crate::text;
 use crate::work::{MAX_JOBS, Update};
@@ -99,6 +100,27 @@ fn hear(model: &mut Model, msg: Msg) {
             }
         }
         Msg::Failed(cause) => model.say(Level::Error, cause),
+        Msg::AwaitingLogin { url, code, warning } => {
+            let words = format!(
+                "Open this in a browser, on any machine, within five minutes.\nIt has to show {code}.\n{}",
+                warning.unwrap_or_default()
+            );
+            model.dialog = Some(Dialog::Login { url, words: words.trim_end().to_owned() });
+        }
+        Msg::Hub(hub) => {
+            model.dialog.take_if(|dialog| matches!(dialog, Dialog::Login { .. }));
+            (model.shared.hub, model.shared.logins) = (hub, model.shared.logins + 1);
+        }
+        Msg::HubLost(cause) => {
+            model.shared.hub.iter_mut().for_each(|hub| hub.is_lost = cause.is_some());
+            match cause {
+                Some(error) if error.kind == ErrorKind::Unreachable => {
+                    model.say(Level::Error, format!("{error} zz keeps trying."))
+                }
+                Some(error) => model.say(Level::Error, error.with_hint()),
+                None => model.say(Level::Success, "The hub answers again."),
+            }
+        }
         _ => {}
     }
 }
@@ -287,6 +309,18 @@ fn stopping(model: &Model, title: &str, effect: Effect) -> Outcome {
     }
 }
 
+fn log_in_or_out(hub: Option<&HubState>) -> Outcome {
+    match hub {
+        Some(hub) if hub.is_from_a_variable => Outcome::Refuse("ZZ_ID or ZZ_ID_FILE says who you are here.".to_owned()),
+        Some(HubState { address, me: Some(me), .. }) => {
+            let question = format!("The token of {} at {} is revoked.", me.person(), address.host());
+            Outcome::Open(Dialog::confirm("Log out?".to_owned(), question, Effect::LogOut))
+        }
+        Some(hub) => Effect::LogIn(hub.address.to_string()).into(),
+        None => Outcome::Open(Dialog::prompt(Purpose::LogIn, "")),
+    }
+}
+
 fn act(model: &mut Model, action: Action) -> Vec<Effect> {
     let outcome = outcome_of(model, action);
     carry_out(model, outcome)
@@ -330,6 +364,7 @@ fn outcome_of(model: &mut Model, action: Action) -> Outcome {
         Action::Help => return Outcome::Open(Dialog::Help(Pane::from_top())),
         Action::Theme => return Outcome::Open(Dialog::picker(Picker::of_themes(&model.theme))),
         Action::Model => return Outcome::Open(Dialog::picker(Picker::of_models(&model.shared.author))),
+        Action::Login => return log_in_or_out(model.shared.hub.as_ref()),
         Action::Quit => return stopping(model, "Quit?", Effect::Quit),
         Action::Suspend => return Effect::Suspend.into(),
         Action::Copy => return Effect::Copy(model.current().text(&model.shared)).into(),

@@ -134,6 +134,11 @@ fn view_header(model: &Model, frame: &mut Frame<'_>, area: Rect) {
             .extend([muted(&repo.settings.branch), Span::styled(text::headline(repo.slug.name(), 24), Role::Heading)]),
         repos => pieces.push(muted(&text::count(repos.len(), "repo"))),
     }
+    pieces.extend(shared.hub.as_ref().map(|hub| match &hub.me {
+        _ if hub.is_lost => Span::styled("hub lost", Role::Error),
+        Some(me) => muted(&format!("{} on hub", me.short())),
+        None => muted("logged out"),
+    }));
     pieces.extend(match shared.crew {
         Crew::Off => None,
         Crew::Stopping => Some(Span::styled("stopping…", Role::Warning)),

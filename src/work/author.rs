@@ -23,7 +23,7 @@ pub(super) struct Author<'a> {
 
 enum Writer<'a> {
     Model(Box<Session<'a>>),
-    Program { command: &'a str, shell: Box<Shell>, briefing: String },
+    Program { command: &'a str, shell: Box<Shell>, briefing: String, hub: Vec<(&'static str, String)> },
 }
 
 impl<'a> Author<'a> {
@@ -48,8 +48,12 @@ impl<'a> Author<'a> {
                 task.decompose
                     .then(|| job.note(Level::Warning, "only a model can split a task, so the program does it whole"));
                 let toolbox = job.toolbox(Role::Author, checkout)?;
-                let writer =
-                    Writer::Program { command, shell: checkout.shell().clone().into(), briefing: toolbox.briefing() };
+                let writer = Writer::Program {
+                    command,
+                    shell: checkout.shell().clone().into(),
+                    briefing: toolbox.briefing(),
+                    hub: job.hub_variables().await?,
+                };
                 (writer, brief.compose(&toolbox, toolbox.room())?.request)
             }
             None => {
@@ -89,9 +93,9 @@ impl<'a> Author<'a> {
 
     /// Does the task, or mends the `problem` with what it did before. Returns its summary.
     pub async fn write(&mut self, problem: Option<&str>) -> Result<String, Stop> {
-        let (command, shell, briefing) = match &mut self.writer {
+        let (command, shell, briefing, hub) = match &mut self.writer {
             Writer::Model(session) => return Ok(session.run(problem.unwrap_or(&self.request)).await?.text),
-            Writer::Program { command, shell, briefing } => (*command, shell, briefing),
+            Writer::Program { command, shell, briefing, hub } => (*command, shell, briefing, hub),
         };
         // A program remembers nothing, so it gets the whole prompt each time.
         let again =
@@ -100,7 +104,8 @@ impl<'a> Author<'a> {
         let (name, subject) = ("exec".to_owned(), text::headline(command, 80));
         (self.emit)(Event::ToolStarted { name: name.clone(), subject: subject.clone() });
         let emit = self.emit;
-        let variables = [("ZZ_TASK", self.description.as_str())];
+        let hub = hub.iter().map(|(name, value)| (*name, value.as_str()));
+        let variables = Vec::from_iter(hub.chain([("ZZ_TASK", self.description.as_str())]));
         let finished = shell
             .run(Run {
                 input: Some(&prompt),

@@ -76,7 +76,7 @@ impl Job {
 
     /// Checks out the task's work so far on the branch's tip. With what its author has to be told.
     pub(super) async fn open_shard(&self, task: &Task) -> Result<(Shard, Vec<String>), Stop> {
-        let git = self.git()?;
+        let git = self.fetch(self.claim.lane.head.as_ref().as_slice()).await?;
         let base = git.tip(&self.claim.repo.settings.branch)?;
         let shard = Shard { checkout: self.checkout(&self.claim.repo, Purpose::Work)?, git, base, caution: None };
         let lane = self.adopt_rescued_work(&shard.git).await?;
@@ -111,6 +111,13 @@ impl Job {
             Some(head) => self.client().call(ShardSave { ticket: self.claim.ticket(), head }).await.map(Some),
             None => Ok(None),
         }
+    }
+
+    /// False if there was nothing to save.
+    pub(super) async fn save_and_go_on(&self, shard: &Shard) -> Result<bool> {
+        let saved = self.save_draft(shard).await?;
+        saved.iter().try_for_each(|lane| shard.checkout.mark_unsaved(Pool::rescue_ref(lane), &shard.base))?;
+        Ok(saved.is_some())
     }
 
     fn notes_for_author(&self, lane: &Lane, task: &Task, start: &Merged) -> Vec<String> {
@@ -155,6 +162,10 @@ impl Job {
                 }
                 feedback = Some("Finish by splitting the task.".to_owned());
                 continue;
+            }
+            if self.claim.repo.hub.is_some() && self.claim.repo.settings.verify.is_some() {
+                // Verify may take long. Meanwhile others can see the change, and carry on if this machine is lost.
+                self.save_and_go_on(shard).await?;
             }
             let summary = take_subject(&said, &mut message);
             let problem = match self.check_change(shard, &message).await? {

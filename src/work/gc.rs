@@ -18,14 +18,15 @@ pub(super) const IDLE_LIFE: Duration = Duration::from_secs(7 * 86_400);
 const DRAFT_LIFE: Duration = Duration::from_secs(30 * 86_400);
 
 pub(super) fn reclaim(at: &Surroundings, repo: &Repo, idle_for: Duration, freed: &mut Freed) -> Result<()> {
-    let user = Git::open(&repo.git_dir)?.person_for(&at.client.caller().agent);
+    let user = Git::open(&repo.git_dir)?.person_for(&at.client.agent_in(repo));
     Pool::new(&at.home, repo, None, &at.env, &CancellationToken::new())?.reclaim(&user, idle_for, freed)
 }
 
 /// With `is_all`, also the checkouts that `zz run` made for clones that are not linked.
 pub async fn collect_garbage(at: &Surroundings, repos: &[Repo], is_all: bool) -> Result<Freed> {
     let mut freed = Freed::default();
-    for repo in repos {
+    // A hub's repo that has no mirror here has nothing here at all.
+    for repo in repos.iter().filter(|repo| repo.hub.is_none() || repo.git_dir.exists()) {
         reclaim(at, repo, Duration::ZERO, &mut freed)?;
         let lanes = at.client.call(LaneList { repo: Some(repo.slug.clone()) }).await?;
         let merged = lanes.into_iter().filter(|lane| lane.status == LaneStatus::Merged && lane.landed.is_some());

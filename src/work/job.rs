@@ -9,10 +9,10 @@ use super::{Outage, Update, Worker};
 use crate::agent::{Budget, Emit, Halt, Knowledge, Role, Session, Setup, Toolbox};
 use crate::config;
 use crate::error::{Error, ErrorKind, Result};
-use crate::forge::Client;
 use crate::forge::ops::{AskRelease, AskRenew, Release, TranscriptAppend};
+use crate::forge::{Client, RemoteForge};
 use crate::git::Git;
-use crate::protocol::{AskStatus, Claim, Class, Event, Level, Phase, Repo, Ticket, Timestamp};
+use crate::protocol::{AskStatus, Claim, Class, CommitId, Event, Level, Phase, Repo, Ticket, Timestamp};
 use crate::provider::FailureKind;
 use crate::text;
 use crate::workspace::{Checkout, Pool, Purpose};
@@ -31,7 +31,8 @@ impl From<Error> for Stop {
         match error.kind {
             ErrorKind::Interrupted => Self::Release(Release::Freely),
             ErrorKind::LostClaim => Self::LostClaim,
-            ErrorKind::Unavailable => Self::Outage(Outage::Setup(error)),
+            ErrorKind::Unavailable | ErrorKind::Unauthorized => Self::Outage(Outage::Setup(error)),
+            ErrorKind::Unreachable | ErrorKind::TooFast => Self::Outage(Outage::Passing(error)),
             ErrorKind::Forbidden | ErrorKind::Invalid => Self::Release(Release::Stuck(error.with_hint())),
             _ => Self::Release(Release::Failed(error.with_hint())),
         }
@@ -123,12 +124,12 @@ impl Job {
     }
 
     async fn let_go(&self, stop: Stop) -> Option<Outage> {
-        let (why, outage) = match self.check_the_disk().map_or_else(|full| Stop::Outage(Outage::Disk(full)), |()| stop)
-        {
-            Stop::Release(why) => (why, None),
-            Stop::Outage(outage) => (Release::Freely, Some(outage)),
-            Stop::LostClaim => (Release::Freely, None),
-        };
+        let (why, outage) =
+            match self.check_the_disk().map_or_else(|full| Stop::Outage(Outage::Passing(full)), |()| stop) {
+                Stop::Release(why) => (why, None),
+                Stop::Outage(outage) => (Release::Freely, Some(outage)),
+                Stop::LostClaim => (Release::Freely, None),
+            };
         let was_free = why == Release::Freely;
         match self.client().call(AskRelease { ticket: self.claim.ticket(), why }).await {
             Ok(ask) => {
@@ -195,11 +196,17 @@ impl Job {
         Git::open(&self.claim.repo.git_dir)
     }
 
+    /// The repo, with the branch's tip and `commits` in it.
+    pub async fn fetch(&self, commits: &[&CommitId]) -> Result<Git> {
+        let fetched = self.cancel.run_until_cancelled(self.client().fetch(&self.claim.repo, commits)).await;
+        fetched.ok_or_else(Error::interrupted)?.and_then(|()| self.git())
+    }
+
     pub fn checkout(&self, repo: &Repo, purpose: Purpose) -> Result<Checkout> {
         let at = &self.worker.at;
-        let sandbox = at.leeway.sandbox(&at.home, &self.settings()?.config, &repo.settings);
+        let sandbox = at.leeway.sandbox(&at.home, &self.settings()?.config, repo)?;
         Pool::new(&at.home, repo, sandbox, &at.env, &self.cancel)?
-            .acquire(purpose, &self.git()?.person_for(&at.client.caller().agent))
+            .acquire(purpose, &self.git()?.person_for(&at.client.agent_in(repo)))
     }
 
     /// A conversation with the worker's model in `checkout`, within what is left of the task's bounds.
@@ -225,6 +232,14 @@ impl Job {
     pub fn toolbox(&self, role: Role, checkout: &Checkout) -> Result<Toolbox> {
         let Setup { config, permissions, secrets, .. } = self.settings()?;
         Ok(Toolbox::new(checkout.shell().clone(), self.knowledge(), role, permissions.into(), secrets, &config))
+    }
+
+    /// For the user's own program: the loop's token, in place of any that would let it pass for a person.
+    pub async fn hub_variables(&self) -> Result<Vec<(&'static str, String)>> {
+        let is_needed = |hub: &Arc<RemoteForge>| self.claim.repo.hub.is_some() || hub.account().is_from_a_variable;
+        let Some(hub) = self.client().hub().filter(is_needed) else { return Ok(Vec::new()) };
+        let id = hub.identity(true).await?.map(|identity| identity.expose()).unwrap_or_default();
+        Ok(vec![("ZZ_ID", id), (config::ID_FILE, String::new()), ("ZZ_API_BASE", hub.address().to_string())])
     }
 
     pub fn knowledge(&self) -> Knowledge {

@@ -7,6 +7,7 @@ mod job;
 mod land;
 pub mod onboard;
 mod pair;
+mod publish;
 mod review;
 mod verify;
 
@@ -22,12 +23,13 @@ use tokio_util::sync::CancellationToken;
 pub use gc::collect_garbage;
 pub use job::keep_claim;
 pub use pair::Pair;
+pub use publish::{Published, publish};
 
 use crate::agent::{Leeway, MAX_TURNS, Setup, Sources};
 use crate::config::{self, CONFIG_PATH, Config, Env, Home, Layer};
-use crate::error::{Context, Error, Result};
-use crate::forge::Client;
+use crate::error::{Context, Error, ErrorKind, Result};
 use crate::forge::ops::{AskClaimNext, Next};
+use crate::forge::{Client, Interest};
 use crate::git::Git;
 use crate::protocol::{Claim, Class, Event, Level, Repo, Scope, Slug, Timestamp, limits};
 use crate::provider::{Connected, Failure, FailureKind, Model, Provider};
@@ -35,6 +37,7 @@ use crate::text;
 use job::Job;
 
 pub const MAX_JOBS: u8 = 128;
+const HUB_POLL: Duration = Duration::from_secs(30);
 const FIRST_PAUSE: Duration = Duration::from_secs(2);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
@@ -65,7 +68,9 @@ pub fn settings_of(sources: &Sources, repo: &Repo) -> Result<Setup> {
     if repo.path.is_none() {
         layers.extend(committed_settings(repo)?);
     }
-    sources.setup(repo.path.as_deref(), layers)
+    let mut setup = sources.setup(repo.path.as_deref(), layers)?;
+    setup.warnings.extend(sources.leeway.withheld_by_hub(&sources.home, repo)?.map(|it| it.with_hint()));
+    Ok(setup)
 }
 
 /// The config file on the branch of a repo that has no clone.
@@ -166,8 +171,8 @@ pub enum Update {
 enum Outage {
     /// The provider may come back.
     Provider(Failure),
-    /// It may be given room.
-    Disk(Error),
+    /// A full disk may be given room, and a hub may come back.
+    Passing(Error),
     /// The user has to act.
     Setup(Error),
 }
@@ -196,7 +201,7 @@ pub async fn run(
 ) -> Result<()> {
     // A repo that has moved would otherwise cost each of its Asks all their attempts.
     for repo in &options.repos {
-        Git::open(&repo.git_dir)?.tip(&repo.settings.branch)?;
+        repo.hub.is_none().then(|| Git::open(&repo.git_dir)?.tip(&repo.settings.branch)).transpose()?;
         // What stays is tried again the next time.
         let _ = gc::reclaim(&at, repo, gc::IDLE_LIFE, &mut Default::default());
     }
@@ -213,7 +218,8 @@ pub async fn run(
         busy_jobs,
         paused_until: None,
         pause: FIRST_PAUSE,
-        is_disk_full: false,
+        is_all_paused: false,
+        complaint: None,
         is_held_back: false,
         fault: None,
     }
@@ -263,8 +269,9 @@ struct Loop {
     steering: watch::Receiver<Steering>,
     paused_until: Option<Instant>,
     pause: Duration,
-    /// The pause is for every kind of Ask.
-    is_disk_full: bool,
+    is_all_paused: bool,
+    /// What the forge said when it could not be asked for work, which is told once.
+    complaint: Option<Error>,
     is_held_back: bool,
     /// Once set, only landings are finished, and then the loop ends with it.
     fault: Option<Error>,
@@ -272,7 +279,9 @@ struct Loop {
 
 impl Loop {
     async fn run(mut self) -> Result<()> {
-        let mut changes = self.worker.at.client.changes()?;
+        // One that is to exit has to hear of another's landing too.
+        let interest = if self.worker.options.until_idle { Interest::Changes } else { Interest::Work };
+        let mut changes = self.worker.at.client.changes(interest)?;
         self.try_the_model().await;
         loop {
             changes.mark_unchanged();
@@ -282,9 +291,8 @@ impl Loop {
                 return self.fault.map_or(Ok(()), Err);
             }
             let pause_left = self.paused_until.map(|until| until.saturating_duration_since(Instant::now()));
-            let nap = pause_left
-                .filter(|left| !left.is_zero())
-                .map_or(self.worker.options.poll, |left| left.min(self.worker.options.poll));
+            let poll = self.poll(expects_more);
+            let nap = pause_left.filter(|left| !left.is_zero()).map_or(poll, |left| left.min(poll));
             tokio::select! {
                 Some(ended) = self.running.join_next() => self.job_ended(ended.context("finish a job")),
                 Ok(()) = changes.changed() => {}
@@ -293,6 +301,16 @@ impl Loop {
                 () = self.cancel.cancelled(), if !self.cancel.is_cancelled() => {}
             }
         }
+    }
+
+    /// A hub looks for dead workers and mended branches itself, and tells of what they free.
+    fn poll(&self, expects_more: bool) -> Duration {
+        let Options { poll, repos, .. } = &self.worker.options;
+        let is_told = repos.iter().all(|repo| repo.hub.is_some())
+            && !expects_more
+            && !self.is_held_back
+            && self.complaint.is_none();
+        if is_told { HUB_POLL.max(*poll) } else { *poll }
     }
 
     /// Someone who leaves a worker waiting should hear now, not at the first Ask, that it has no model.
@@ -310,7 +328,7 @@ impl Loop {
     fn classes(&self) -> Vec<Class> {
         let options = &self.worker.options;
         let is_paused = self.paused_until.is_some_and(|until| until > Instant::now());
-        if is_paused && self.is_disk_full {
+        if is_paused && self.is_all_paused {
             return Vec::new();
         }
         let has_model = options.model.is_some() && !is_paused;
@@ -327,7 +345,12 @@ impl Loop {
             let Some(job) = (1..=jobs).find(|job| has_room && !self.busy_jobs.contains(job)) else { break };
             let request =
                 AskClaimNext { repos, classes: self.classes(), lease_ms: self.worker.at.lease.as_millis() as u64 };
-            match self.worker.at.client.call(request).await {
+            let next = self.worker.at.client.call(request).await;
+            let complained = std::mem::replace(&mut self.complaint, next.as_ref().err().cloned());
+            if complained.as_ref().is_some_and(|error| error.kind == ErrorKind::Unreachable) && next.is_ok() {
+                self.worker.note(Level::Success, "The hub answers again.".to_owned());
+            }
+            match next {
                 Ok(Next::Claimed(claim)) => self.start(job, *claim),
                 Ok(Next::Soon) => return true,
                 Ok(Next::HeldBack(repo)) => {
@@ -344,12 +367,14 @@ impl Loop {
                     self.is_held_back = false;
                     break;
                 }
-                Err(error) if self.worker.options.until_idle => {
+                Err(error) if self.worker.options.until_idle || error.kind == ErrorKind::Unauthorized => {
                     self.fault = Some(error);
                     break;
                 }
                 Err(error) => {
-                    self.worker.note(Level::Error, error.with_hint());
+                    complained
+                        .is_none_or(|known| known.kind != error.kind)
+                        .then(|| self.worker.note(Level::Error, error.with_hint()));
                     break;
                 }
             }
@@ -379,12 +404,12 @@ impl Loop {
     }
 
     fn suffer(&mut self, outage: Outage) {
-        self.is_disk_full = matches!(outage, Outage::Disk(_));
+        self.is_all_paused = matches!(outage, Outage::Passing(_));
         let (error, asked) = match outage {
             Outage::Provider(failure) if !self.worker.options.until_idle => (failure.error, failure.retry_after),
-            Outage::Disk(error) if !self.worker.options.until_idle => (error, None),
-            Outage::Provider(Failure { error, .. }) | Outage::Disk(error) | Outage::Setup(error) => {
-                self.paused_until = self.is_disk_full.then(|| Instant::now() + LONGEST_PAUSE);
+            Outage::Passing(error) if !self.worker.options.until_idle => (error, None),
+            Outage::Provider(Failure { error, .. }) | Outage::Passing(error) | Outage::Setup(error) => {
+                self.paused_until = self.is_all_paused.then(|| Instant::now() + LONGEST_PAUSE);
                 return self.fault = Some(error);
             }
         };

@@ -12,9 +12,9 @@ use super::change::Shard;
 use super::job::{Job, Stop};
 use super::{Options, Outage, Surroundings, Update, Worker};
 use crate::error::{Error, Result};
-use crate::forge::ops::{AskAnswer, AskClaim, AskGet, AskRelease, AskRenew, AskResume, Release};
+use crate::forge::ops::{AskAnswer, AskClaim, AskGet, AskRelease, AskRenew, AskResume, Release, RepoGet};
 use crate::protocol::{AskId, Claim, Class, CommitId, Event, Proposal, Slug, Task, Verdict, message_for};
-use crate::workspace::{Checkout, Pool};
+use crate::workspace::Checkout;
 
 enum Bench {
     Change(Box<Shard>),
@@ -36,7 +36,7 @@ impl From<Stop> for Error {
                 Self::failed(why)
             }
             Stop::Release(_) => Self::interrupted(),
-            Stop::Outage(Outage::Setup(error) | Outage::Disk(error)) => error,
+            Stop::Outage(Outage::Setup(error) | Outage::Passing(error)) => error,
             Stop::Outage(Outage::Provider(failure)) => failure.error,
             Stop::LostClaim => Self::new(crate::error::ErrorKind::LostClaim, "Your claim has ended."),
         }
@@ -47,11 +47,12 @@ impl Pair {
     /// Claims the Ask, or takes up the caller's own claim on it.
     pub async fn claim(at: &Surroundings, repo: Slug, id: AskId) -> Result<Claim> {
         let ask = at.client.call(AskGet { repo: repo.clone(), id }).await?;
+        let me = at.client.agent_in(&at.client.call(RepoGet { name: repo.to_string() }).await?);
         if !matches!(ask.kind.class(), Class::Work | Class::Resolve | Class::Review) {
             return Err(Error::invalid(format!("A `{}` Ask is no work for a pair.", ask.kind))
                 .hint("Answer it with `zz ask answer`."));
         }
-        if ask.holder.as_ref() == Some(&at.client.caller().agent) && ask.lease_until.is_none() {
+        if ask.holder == Some(me) && ask.lease_until.is_none() {
             return at.client.call(AskResume { repo, id: ask.id }).await;
         }
         at.client.call(AskClaim { repo, id: ask.id, lane: None, lease_ms: None }).await
@@ -91,7 +92,7 @@ impl Pair {
     async fn check_out(job: &Job) -> Result<(Bench, (String, Vec<String>)), Stop> {
         if job.claim.ask.kind.class() == Class::Review {
             let proposal: Proposal = job.claim.ask.payload_as()?;
-            let checkout = job.checkout_at(&proposal.head)?;
+            let checkout = job.checkout_at(Some(&proposal.head)).await?;
             let task =
                 "Review the change below. End by recommending that it is approved, or that changes are requested.";
             let opening = (task.to_owned(), vec![job.review_request(&proposal, &checkout).await?]);
@@ -154,9 +155,7 @@ impl Pair {
     /// Keeps the files as the shard's head. False if they are the branch's.
     pub async fn commit(&self) -> Result<bool> {
         let Bench::Change(shard) = &self.bench else { return Ok(false) };
-        let saved = self.job.save_draft(shard).await?;
-        saved.iter().try_for_each(|lane| shard.checkout.mark_unsaved(Pool::rescue_ref(lane), &shard.base))?;
-        Ok(saved.is_some())
+        self.job.save_and_go_on(shard).await
     }
 
     /// Runs the checks, and submits the change if it passes. Returns what is wrong with it, if anything is.

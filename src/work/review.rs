@@ -13,7 +13,7 @@ const MAX_DIFF_BYTES: usize = 60_000;
 impl Job {
     pub(super) async fn review(&self) -> Result<(), Stop> {
         let proposal: Proposal = self.claim.ask.payload_as()?;
-        let checkout = self.checkout_at(&proposal.head)?;
+        let checkout = self.checkout_at(Some(&proposal.head)).await?;
         let request = self.review_request(&proposal, &checkout).await?;
         self.enter(Phase::Reviewing);
         self.answer_by_model(Role::Reviewer, &checkout, &request).await
@@ -47,15 +47,18 @@ impl Job {
     pub(super) async fn respond(&self) -> Result<(), Stop> {
         let ask = &self.claim.ask;
         let role = if ask.kind.to_string().ends_with("request") { Role::Decider } else { Role::Responder };
-        let checkout = self.checkout_at(&self.git()?.tip(&self.claim.repo.settings.branch)?)?;
+        let checkout = self.checkout_at(None).await?;
         self.enter(Phase::Working);
         self.answer_by_model(role, &checkout, &format!("A `{}` from {}:\n\n{:#}", ask.kind, ask.from, ask.payload))
             .await
     }
 
-    pub(super) fn checkout_at(&self, commit: &CommitId) -> Result<Checkout> {
+    /// Without a `commit`, at the branch's tip.
+    pub(super) async fn checkout_at(&self, commit: Option<&CommitId>) -> Result<Checkout> {
+        let git = self.fetch(commit.as_slice()).await?;
+        let commit = &commit.cloned().map_or_else(|| git.tip(&self.claim.repo.settings.branch), Ok)?;
         let checkout = self.checkout(&self.claim.repo, Purpose::Work)?;
-        checkout.fill(commit, self.git()?.tree_of(commit)?).map(|()| checkout)
+        checkout.fill(commit, git.tree_of(commit)?).map(|()| checkout)
     }
 
     async fn answer_by_model(&self, role: Role, checkout: &Checkout, request: &str) -> Result<(), Stop> {

@@ -92,7 +92,8 @@ impl Job {
         if repo.settings.verify.is_none() {
             return Ok(None);
         }
-        let (checkout, tree) = (self.checkout(repo, Purpose::Verify)?, self.git()?.tree_of(commit)?);
+        let tree = self.fetch(&[commit, trusted]).await?.tree_of(commit)?;
+        let checkout = self.checkout(repo, Purpose::Verify)?;
         checkout.fill(commit, tree)?;
         if checkout.prepare_needed(tree).is_some() {
             // If that fails, the change may be what mends it.

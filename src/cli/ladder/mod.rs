@@ -152,7 +152,7 @@ async fn search(context: &Context, SearchArgs { mut arguments, all, kind, limit 
     let shows_repo = repo.is_none();
     let mut repos = match repo {
         Some(repo) => vec![repo],
-        None => client.call(RepoList::default()).await?,
+        None => client.call(RepoList::of(crate::forge::ops::Relation::Watched)).await?,
     };
     repos.retain(|repo| !shows_repo || super::context::is_present(repo));
     let repos = repos.into_iter().map(|repo| repo.slug).collect();

@@ -38,7 +38,7 @@ impl Serve<AskAnswer> for Server {
                 return Ok((ask.ask, true));
             }
             op.conclude(&mut ask, verdict, follow_up, reason)?;
-            Ok((op.ask(&repo.slug, &ask.id)?.ask, false))
+            Ok((op.with_receipt(op.ask(&repo.slug, &ask.id)?.ask)?, false))
         })?;
         if had_landed {
             return Err(Error::conflict(format!("The change of Ask {} has already landed.", ask.id))
@@ -101,7 +101,7 @@ impl Op<'_> {
     pub(super) fn conclude(&self, ask: &mut AskRecord, verdict: Verdict, follow_up: bool, reason: &str) -> Result<()> {
         let subtasks = ask.subtasks();
         self.answer(ask, verdict, json!({ "reason": reason }))?;
-        self.close_subtasks(ask, &subtasks)?;
+        self.nested(|| self.close_subtasks(ask, &subtasks))?;
         self.follow_answer(ask, verdict, follow_up, reason)
     }
 

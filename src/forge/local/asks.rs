@@ -6,14 +6,14 @@ use super::{Op, Server};
 use crate::error::{Error, Result};
 use crate::forge::ops::{AskGet, AskList, AskPost, AskPostMany, AskRetry, AskSet, Serve};
 use crate::protocol::{
-    Ask, AskId, AskKind, AskStatus, Entry, EntryType, LaneId, LaneStatus, Outcome, Repo, Role, Verdict, limits,
+    Ask, AskId, AskKind, AskStatus, Entry, EntryType, Lane, LaneId, LaneStatus, Outcome, Repo, Role, Verdict, limits,
     short_id,
 };
 use crate::store::AskRecord;
 
 impl Serve<AskPost> for Server {
     fn serve(&self, request: AskPost) -> Result<Ask> {
-        self.write(|op| op.post(&op.repo(&request.repo)?, request))
+        self.once(|op| op.post(&op.repo(&request.repo)?, request))
     }
 }
 
@@ -23,7 +23,7 @@ impl Serve<AskPostMany> for Server {
             let error = Error::invalid(format!("That is more than {} tasks at once.", limits::TASKS_PER_POST));
             return Err(error.hint("Post them in several parts."));
         }
-        self.write(|op| {
+        self.once(|op| {
             let mut posted = Vec::with_capacity(request.asks.len());
             let mut last: Option<Repo> = None;
             for ask in request.asks {
@@ -45,19 +45,28 @@ impl Serve<AskGet> for Server {
 impl Serve<AskList> for Server {
     fn serve(&self, filter: AskList) -> Result<Vec<Ask>> {
         self.tend()?;
-        Ok(self.read(|op| op.tx.asks(&filter))?.into_iter().map(|record| record.ask).collect())
+        self.read(|op| {
+            let mut asks = Vec::new();
+            for repo in op.repo_or_all(filter.repo.as_ref())? {
+                asks.extend(
+                    op.tx
+                        .asks(&AskList { repo: Some(repo.slug), ..filter.clone() })?
+                        .into_iter()
+                        .map(|record| record.ask),
+                );
+            }
+            Ok(if filter.repo.is_some() { asks } else { filter.in_order(asks) })
+        })
     }
 }
 
 impl Serve<AskSet> for Server {
     fn serve(&self, request: AskSet) -> Result<Ask> {
         self.tend()?;
-        self.write(|op| {
+        self.once(|op| {
             let repo = op.repo(&request.repo)?;
             let mut ask = op.ask(&repo.slug, &request.id)?;
-            if ask.from != op.caller.agent {
-                op.require(&repo, Role::Maintainer, "change another's Ask")?;
-            }
+            op.require_to_change(&repo, &ask)?;
             check_is_live(&ask)?;
             ask.priority = request.priority.unwrap_or(ask.priority);
             request.priority.into_iter().try_for_each(|priority| op.prioritise_subtasks(&ask, priority))?;
@@ -85,9 +94,10 @@ impl Serve<AskSet> for Server {
 impl Serve<AskRetry> for Server {
     fn serve(&self, request: AskRetry) -> Result<Ask> {
         self.tend()?;
-        self.write(|op| {
+        self.once(|op| {
             let repo = op.repo(&request.repo)?;
             let named = op.ask(&repo.slug, &request.id)?;
+            op.require_to_change(&repo, op.steps(&named)?.first().unwrap_or(&named))?;
             // Bounds that an agent could lift by itself would bound nothing.
             if op.caller.autonomous {
                 return Err(Error::forbidden("An agent may not retry an Ask.").hint("Run `zz ask retry` yourself."));
@@ -112,10 +122,21 @@ impl Op<'_> {
     fn post(&self, repo: &Repo, request: AskPost) -> Result<Ask> {
         self.require(repo, Role::Contributor, "post")?;
         request.kind.check(&request.payload)?;
-        let lane =
-            request.lane.map_or_else(|| Ok(LaneId::root()), |lane| self.lane(&repo.slug, &lane).map(|lane| lane.id))?;
+        let lane = request.lane.map(|lane| self.lane(&repo.slug, &lane)).transpose()?;
+        if let Some(lane) = lane.clone().filter(|lane| lane.status == LaneStatus::Proposed) {
+            self.tx.save_lane(&Lane { status: LaneStatus::Active, ..lane })?;
+        }
+        let lane = lane.map_or_else(LaneId::root, |lane| lane.id);
         let ask = self.new_ask(repo, lane, request.kind, request.payload);
         self.insert(Ask { priority: request.priority, depends_on: self.resolve_ids(repo, &request.after)?, ..ask })
+    }
+
+    fn require_to_change(&self, repo: &Repo, ask: &Ask) -> Result<()> {
+        if ask.from.person() == &*self.caller.agent || ask.from == self.caller.agent {
+            self.require(repo, Role::Contributor, "change an Ask")
+        } else {
+            self.require(repo, Role::Maintainer, "change another's Ask")
+        }
     }
 
     fn resolve_ids(&self, repo: &Repo, typed: &[AskId]) -> Result<Vec<AskId>> {

@@ -1,5 +1,6 @@
 //! One holder at a time: claims, leases, fences, and the return of what a dead process held.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::asks::check_is_live;
@@ -11,8 +12,12 @@ use crate::forge::ops::{
 use crate::protocol::{
     Ask, AskStatus, Claim, Class, Event, Level, Repo, ReviewPolicy, Role, Slug, Ticket, Timestamp, age, limits,
 };
-use crate::store::AskRecord;
+use crate::store::{Access, AskRecord};
 use crate::text;
+
+const LONGEST_LEASE: Duration = Duration::from_secs(86_400);
+/// How many Asks a claimer tries, as others may be about to claim the first.
+const RIVALS: u64 = 16;
 
 impl Server {
     /// Returns to the queue whatever a lost worker held or a finished wait blocked. There is no daemon to do this,
@@ -34,7 +39,7 @@ impl Server {
 impl Serve<AskQueryClaimable> for Server {
     fn serve(&self, request: AskQueryClaimable) -> Result<Vec<Ask>> {
         self.tend()?;
-        let asks = self.read(|op| op.claimable(&request.repos, &request.classes, request.limit))?;
+        let asks = self.read(|op| op.claimable(&request.repos, &request.classes, request.limit as u64))?;
         Ok(asks.into_iter().map(|record| record.ask).collect())
     }
 }
@@ -42,7 +47,7 @@ impl Serve<AskQueryClaimable> for Server {
 impl Serve<AskClaim> for Server {
     fn serve(&self, request: AskClaim) -> Result<Claim> {
         self.tend()?;
-        self.write(|op| {
+        self.once(|op| {
             let repo = op.repo(&request.repo)?;
             let ask = op.ask(&repo.slug, &request.id)?;
             if let Some(lane) = request.lane
@@ -58,7 +63,7 @@ impl Serve<AskClaim> for Server {
 
 impl Serve<AskResume> for Server {
     fn serve(&self, request: AskResume) -> Result<Claim> {
-        self.write(|op| {
+        self.once(|op| {
             let (repo, mut ask) = op.held(&Ticket::by_hand(request.repo.clone(), request.id.clone()))?;
             ask.status = AskStatus::Open;
             op.claim(repo, ask, None)
@@ -69,14 +74,25 @@ impl Serve<AskResume> for Server {
 impl Serve<AskClaimNext> for Server {
     fn serve(&self, request: AskClaimNext) -> Result<Next> {
         self.tend()?;
-        let first = |op: &Op<'_>| op.claimable(&request.repos, &request.classes, 1).map(|mut found| found.pop());
+        let first = |op: &Op<'_>, most| op.claimable(&request.repos, &request.classes, most);
         // Idle workers look without taking the write lock.
-        if let (None, idle) = self.read(|op| Ok((first(op)?, op.idle(&request)?)))? {
+        if let Some(idle) = self.read(|op| first(op, 1)?.is_empty().then(|| op.idle(&request)).transpose())? {
             return Ok(idle);
         }
-        self.write(|op| match first(op)? {
-            Some(ask) => Ok(Next::Claimed(Box::new(op.claim(op.repo(&ask.repo)?, ask, Some(request.lease_ms))?))),
-            None => op.idle(&request),
+        self.transaction(Access::Claim, |op| {
+            let candidates = first(op, RIVALS)?;
+            for ask in &candidates {
+                if !op.tx.reserve(ask)? {
+                    continue;
+                }
+                op.tx.exclude_writers()?;
+                // Until now, others could begin a landing or change a setting.
+                let (repo, ask) = (op.repo(&ask.repo)?, op.ask(&ask.repo, &ask.id)?);
+                if op.may_take(&repo, ask.urgency())? {
+                    return op.with_receipt(Next::Claimed(Box::new(op.claim(repo, ask, Some(request.lease_ms))?)));
+                }
+            }
+            if candidates.is_empty() { op.idle(&request) } else { Ok(Next::Soon) }
         })
     }
 }
@@ -93,9 +109,12 @@ impl Serve<AskRenew> for Server {
 
 impl Serve<AskRelease> for Server {
     fn serve(&self, request: AskRelease) -> Result<Ask> {
-        self.write(|op| {
+        self.once(|op| {
             let (repo, mut ask) =
                 if request.ticket.fence.is_some() { op.held(&request.ticket)? } else { op.claimed(&request.ticket)? };
+            if request.why != Release::Freely {
+                op.require(&repo, ask.kind.class().role_needed(), "say why an Ask is released")?;
+            }
             match request.why {
                 Release::Pause if ask.lease_until.is_none() => {
                     ask.status = AskStatus::Paused;
@@ -132,50 +151,57 @@ pub(super) fn refund(ask: &mut AskRecord) {
 
 impl Op<'_> {
     fn after(&self, millis: u64) -> Timestamp {
-        self.now.checked_add(Duration::from_millis(millis)).unwrap_or(self.now)
+        self.now.checked_add(Duration::from_millis(millis).min(LONGEST_LEASE)).unwrap_or(self.now)
     }
 
-    fn repos_landing(&self) -> Result<Vec<Slug>> {
-        let landings = self.tx.leased_asks()?.into_iter().filter(|ask| ask.kind.class() == Class::Land);
-        Ok(landings.map(|record| record.ask.repo).collect())
+    fn is_landing(&self, repo: &Repo) -> Result<bool> {
+        Ok(!self.tx.leased_asks(&repo.slug, Some(Class::Land))?.is_empty())
     }
 
     fn idle(&self, request: &AskClaimNext) -> Result<Next> {
-        let is_landing = self.repos_landing()?.iter().any(|repo| request.repos.contains(repo));
-        if is_landing {
-            return Ok(Next::Soon);
-        }
-        for repo in self
-            .tx
-            .repos()?
-            .into_iter()
-            .filter(|repo| request.repos.contains(&repo.slug) && request.classes.contains(&Class::Work))
-        {
-            if self.is_behind_with_reviews(&repo)? && !self.tx.open_asks(&repo.slug, Class::Work, None, 1)?.is_empty() {
-                return Ok(Next::HeldBack(repo.slug));
+        let mut next = Next::Nothing;
+        for repo in self.repos_among(&request.repos)? {
+            if self.is_landing(&repo)? {
+                return Ok(Next::Soon);
+            }
+            if request.classes.contains(&Class::Work)
+                && self.is_behind_with_reviews(&repo)?
+                && !self.tx.open_asks(&repo.slug, Class::Work, None, 1)?.is_empty()
+            {
+                next = Next::HeldBack(repo.slug);
             }
         }
-        Ok(Next::Nothing)
+        Ok(next)
     }
 
     fn is_behind_with_reviews(&self, repo: &Repo) -> Result<bool> {
         Ok(self.tx.open_reviews(&repo.slug)? >= repo.settings.review_limit)
     }
 
+    fn may_take(&self, repo: &Repo, class: Class) -> Result<bool> {
+        Ok(self.require(repo, class.role_needed(), "claim").is_ok()
+            && match class {
+                // A second landing would only be overtaken, and have to verify again.
+                Class::Land => !self.is_landing(repo)?,
+                Class::Work => !self.is_behind_with_reviews(repo)?,
+                Class::Review => repo.settings.review != ReviewPolicy::Person || self.caller.is_person(),
+                _ => true,
+            })
+    }
+
     fn claimable(&self, repos: &[Slug], classes: &[Class], limit: u64) -> Result<Vec<AskRecord>> {
-        let landing = self.repos_landing()?;
         let mut asks = Vec::new();
-        for repo in self.tx.repos()?.iter().filter(|repo| repos.contains(&repo.slug)) {
-            for &class in classes.iter().filter(|class| self.role(repo) >= class.role_needed()) {
-                let not_from = match (class, repo.settings.review) {
-                    // A second landing would only be overtaken, and have to verify again.
-                    (Class::Land, _) if landing.contains(&repo.slug) => continue,
-                    (Class::Work, _) if self.is_behind_with_reviews(repo)? => continue,
-                    (Class::Review, ReviewPolicy::Person) if !self.caller.is_person() => continue,
-                    (Class::Review, ReviewPolicy::Other) => Some(&self.caller.agent),
-                    _ => None,
-                };
-                asks.extend(self.tx.open_asks(&repo.slug, class, not_from, limit)?);
+        for repo in self.repos_among(repos)? {
+            for &class in BTreeSet::from_iter(classes) {
+                let is_for_others = class == Class::Review && repo.settings.review == ReviewPolicy::Other;
+                if self.may_take(&repo, class)? {
+                    asks.extend(self.tx.open_asks(
+                        &repo.slug,
+                        class,
+                        is_for_others.then_some(&self.caller.agent),
+                        limit,
+                    )?);
+                }
             }
         }
         asks.sort_by_key(|ask| (ask.urgency(), std::cmp::Reverse(ask.priority), ask.created_at));
@@ -207,7 +233,7 @@ impl Op<'_> {
         ask.fence += 1;
         ask.claimed_at = Some(self.now);
         ask.lease_until = lease_ms.map(|millis| self.after(millis));
-        ask.process = lease_ms.and_then(|_| self.wake.process());
+        ask.process = lease_ms.and_then(|_| self.server.shared.wake.process()).filter(|_| !self.is_on_a_hub());
         ask.attempts += u32::from(lease_ms.is_some());
         self.tx.update_ask(&ask)?;
         Ok(Claim { ask: ask.ask, lane, repo })
@@ -235,7 +261,8 @@ impl Op<'_> {
         let repo = self.repo(&ticket.repo)?;
         let ask = self.ask(&repo.slug, &ticket.id)?;
         if self.holds(&ask, ticket) {
-            return Ok((repo, ask));
+            // The Role may have been taken away since the claim.
+            return self.require(&repo, ask.kind.class().role_needed(), "go on with this Ask").map(|()| (repo, ask));
         }
         Err(match ticket.fence {
             Some(_) => Error::new(
@@ -284,10 +311,10 @@ impl Op<'_> {
     }
 
     fn lapsed(&self) -> Result<Vec<AskRecord>> {
-        let mut asks = self.tx.leased_asks()?;
+        let mut asks = self.tx.leases_at_risk(self.now)?;
         asks.retain(|ask| {
             ask.lease_until.is_some_and(|until| until < self.now)
-                || ask.process.as_ref().is_some_and(|name| self.wake.is_dead(name))
+                || ask.process.as_ref().is_some_and(|name| self.server.shared.wake.is_dead(name))
         });
         Ok(asks)
     }

@@ -46,9 +46,9 @@ impl Op<'_> {
     /// Brings up to date every Ask that waits for a step of `ask`'s task.
     pub(super) fn tell_dependants(&self, ask: &Ask) -> Result<()> {
         for step in self.steps(ask)? {
-            for mut dependant in self.tx.dependants_of(&step.id)? {
+            for mut dependant in self.tx.dependants_of(&step)? {
                 if !dependant.subtasks().is_empty() {
-                    self.follow_subtasks(dependant)?;
+                    self.nested(|| self.follow_subtasks(dependant))?;
                 } else if dependant.status == AskStatus::Blocked && dependant.wait.is_none() {
                     self.reopen(&mut dependant)?;
                     self.tx.update_ask(&dependant)?;

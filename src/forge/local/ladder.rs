@@ -87,15 +87,15 @@ impl Serve<LadderWriteRung> for Server {
         let LadderWriteRung { repo, writing } = request;
         self.check_may_force(writing.force)?;
         let mut ladder = self.ladder(&repo, Role::Contributor, Refresh::Changes)?;
-        if self.read(|op| Ok(op.role(&op.repo(&repo)?)))? >= Role::Maintainer {
+        if self.read(|op| Ok(op.role(&op.repo(&repo)?)))? >= Some(Role::Maintainer) {
             return ladder.write(&writing, &self.caller).map(Written::Rung);
         }
         let mut payload = to_payload(&ladder.pinned(writing, &self.caller)?);
         payload["description"] = format!("Describe {} as: {}", payload["path"], payload["summary"]).into();
-        self.write(|op| {
-            op.insert(op.new_ask(&op.repo(&repo)?, LaneId::root(), UPDATE_REQUEST.to_owned().into(), payload))
+        self.once(|op| {
+            let ask = op.new_ask(&op.repo(&repo)?, LaneId::root(), UPDATE_REQUEST.to_owned().into(), payload);
+            Ok(Written::Requested(Box::new(op.insert(ask)?)))
         })
-        .map(|ask| Written::Requested(Box::new(ask)))
     }
 }
 
@@ -140,7 +140,7 @@ impl Serve<LadderReplay> for Server {
 impl Serve<OnboardClaim> for Server {
     fn serve(&self, request: OnboardClaim) -> Result<Vec<Claim>> {
         self.tend()?;
-        self.write(|op| {
+        self.once(|op| {
             let repo = op.repo(&request.repo)?;
             op.require(&repo, Role::Maintainer, "write its Ladder")?;
             request.pieces.iter().map(|piece| op.claim_piece(&repo, piece, request.lease_ms)).collect()

@@ -74,12 +74,12 @@ impl Serve<LandFinish> for Server {
                 op.tx.append_event(&repo.slug, &rider.lane, &op.caller.agent, op.now, &Event::note(level, reason))?;
             }
             let asks = settled.iter().map(|ask| Ok(op.ask(&repo.slug, &ask.id)?.ask)).collect::<Result<Vec<_>>>()?;
-            Ok((!asks.is_empty()).then_some((repo, asks)))
+            (!asks.is_empty()).then(|| Ok((repo, op.with_receipt(Landing::Settled(asks))?))).transpose()
         })?;
-        let Some((repo, asks)) = settled else { return self.serve(LandPrepare { ticket }) };
+        let Some((repo, landing)) = settled else { return self.serve(LandPrepare { ticket }) };
         // They have landed whatever this does, and the Ladder's next reader would catch up, or hear why not.
         let _ = self.open_ladder(repo, Refresh::Changes);
-        Ok(Landing::Settled(asks))
+        Ok(landing)
     }
 }
 
@@ -89,7 +89,7 @@ impl Server {
         ticket: &Ticket,
         how: impl FnOnce(&Op<'_>, &mut AskRecord) -> Result<()>,
     ) -> Result<Landing> {
-        self.write(|op| {
+        self.once(|op| {
             let (repo, mut ask) = op.held(ticket)?;
             how(op, &mut ask)?;
             Ok(Landing::Settled(vec![op.ask(&repo.slug, &ask.id)?.ask]))
@@ -230,7 +230,7 @@ impl Op<'_> {
     pub(super) fn finished_waits(&self) -> Result<Vec<AskRecord>> {
         let mut opened = HashMap::new();
         let mut has_changed = |ask: &Ask, wait: &Wait| {
-            let open = || self.repo(&ask.repo).and_then(|repo| Ok((Git::open(&repo.git_dir)?, repo))).ok();
+            let open = || self.tx.repo(&ask.repo).ok()?.and_then(|repo| Some((Git::open(&repo.git_dir).ok()?, repo)));
             let (git, repo) = opened.entry(ask.repo.clone()).or_insert_with(open).as_ref()?;
             let tip = git.tip(&repo.settings.branch).ok()?;
             Some(fingerprint(git, repo, wait.paths.as_deref(), &tip).ok()? != wait.fingerprint)

@@ -2,7 +2,7 @@
 
 use super::{Op, Server};
 use crate::error::Result;
-use crate::forge::ops::{LaneGet, LaneList, LaneLog, Serve, TranscriptAppend, TranscriptRead};
+use crate::forge::ops::{LaneGet, LaneList, LaneLog, LanePropose, Serve, TranscriptAppend, TranscriptRead};
 use crate::protocol::{Ask, Entry, Event, Lane, LaneId, LaneStatus, Recorded, Repo, Role, lane_name, limits, short_id};
 
 impl Op<'_> {
@@ -15,8 +15,8 @@ impl Op<'_> {
             status: LaneStatus::Active,
             origin: None,
             related_lanes: Vec::new(),
-            coordinators: vec![repo.owner.clone()],
-            maintainers: vec![repo.owner.clone()],
+            coordinators: repo.maintainers(),
+            maintainers: repo.maintainers(),
             scope: Vec::new(),
             task: None,
             agent: None,
@@ -38,21 +38,41 @@ impl Op<'_> {
         Ok(lane)
     }
 
-    fn open_lane(&self, repo: &Repo, ask: &Ask) -> Result<Lane> {
+    /// With an id and a name that no other has.
+    fn named_lane(&self, repo: &Repo, words: &str, objective: &str) -> Result<Lane> {
         let mut id = short_id();
         while !self.tx.lanes_with_prefix(&repo.slug, &id)?.is_empty() {
             id = short_id();
         }
-        let mut name = lane_name(ask.description());
+        let mut name = lane_name(words);
         if !self.tx.lanes_named(&repo.slug, &name)?.is_empty() {
             name = format!("{name}-{}", &id[..3]);
         }
+        Ok(self.new_lane(repo, id.into(), name, objective.to_owned()))
+    }
+
+    fn open_lane(&self, repo: &Repo, ask: &Ask) -> Result<Lane> {
         let needed = ask.depends_on.iter().map(|id| Ok(self.ask(&repo.slug, id)?.ask.work_lane));
         Ok(Lane {
             origin: Some(ask.lane.clone()),
             related_lanes: needed.filter_map(Result::transpose).collect::<Result<_>>()?,
             task: Some(ask.id.clone()),
-            ..self.new_lane(repo, id.into(), name, ask.description().to_owned())
+            ..self.named_lane(repo, ask.description(), ask.description())?
+        })
+    }
+}
+
+impl Serve<LanePropose> for Server {
+    fn serve(&self, request: LanePropose) -> Result<Lane> {
+        let LanePropose { repo, objective, name, origin } = request;
+        limits::check_text("objective", &objective)?;
+        self.once(|op| {
+            let repo = op.repo(&repo)?;
+            op.require(&repo, Role::Contributor, "open a Lane")?;
+            let origin = Some(op.lane(&repo.slug, &origin.unwrap_or_else(LaneId::root))?.id);
+            let named = op.named_lane(&repo, name.as_ref().unwrap_or(&objective), &objective)?;
+            let lane = Lane { status: LaneStatus::Proposed, origin, ..named };
+            op.tx.save_lane(&lane).map(|()| lane)
         })
     }
 }
@@ -70,7 +90,12 @@ impl Serve<LaneGet> for Server {
 
 impl Serve<LaneList> for Server {
     fn serve(&self, request: LaneList) -> Result<Vec<Lane>> {
-        self.read(|op| op.tx.lanes(request.repo.as_ref()))
+        self.read(|op| {
+            let lists = op.repo_or_all(request.repo.as_ref())?.into_iter().map(|repo| op.tx.lanes(&repo.slug));
+            let mut lanes: Vec<_> = lists.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
+            lanes.sort_by_key(|lane| lane.created_at);
+            Ok(lanes)
+        })
     }
 }
 
@@ -86,10 +111,12 @@ impl Serve<LaneLog> for Server {
 
 impl Serve<TranscriptAppend> for Server {
     fn serve(&self, request: TranscriptAppend) -> Result<()> {
-        self.write(|op| {
+        self.once(|op| {
             let repo = op.repo(&request.repo)?;
-            op.require(&repo, Role::Contributor, "write a transcript")?;
             let mut lane = op.lane(&repo.slug, &request.lane)?;
+            let needed =
+                if lane.agent.as_ref() == Some(&op.caller.agent) { Role::Contributor } else { Role::Maintainer };
+            op.require(&repo, needed, "write in this Lane's transcript")?;
             for (at, event) in &request.events {
                 match event {
                     Event::Phase { phase } if lane.status == LaneStatus::Active => lane.phase = Some(*phase),

@@ -1,31 +1,45 @@
-//! The forge on this machine: SQLite and git, shared by any number of processes with no server between them.
+//! The forge on this machine: a database and git, shared by any number of processes with no server between them. A hub
+//! is the same forge with a door in front.
 
+mod accounts;
+mod admission;
 mod answers;
 mod asks;
 mod batch;
 mod claims;
 mod dependencies;
+mod hosting;
 mod ladder;
 mod landing;
 mod lanes;
+mod moving;
 mod repos;
+mod roles;
 mod shards;
 mod subtasks;
 mod wake;
 mod watching;
 
+use std::cell::Cell;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use serde::Serialize;
 use tokio::sync::watch;
 
-use super::Forge;
-use super::ops::{Request, Response};
+pub use admission::{Admission, code_of_login, new_secret};
+pub use hosting::{Hosted, News, Retry};
+
+use super::ops::{Audience, Request, Response};
+use super::{Forge, Interest};
 use crate::config::Home;
 use crate::error::{Context, Error, Result};
-use crate::protocol::{Ask, Caller, Lane, Repo, Role, Slug, Timestamp};
-use crate::store::{Access, AskRecord, Store, Tx};
+use crate::protocol::{Ask, Caller, Lane, Slug, Timestamp};
+use crate::store::{Access, AskRecord, Pass, Store, Tx};
 use wake::Wake;
+
+/// Tasks are split only a few levels deep, but an imported history may say anything.
+const NESTING: u32 = 32;
 
 pub struct LocalForge(Arc<Shared>);
 
@@ -33,30 +47,39 @@ struct Shared {
     home: Home,
     store: Store,
     wake: Wake,
+    /// Its id, if it is a hub's.
+    hub: Option<String>,
+}
+
+impl Shared {
+    fn new(home: &Home, store: Store, hub: Option<String>) -> Result<Arc<Self>> {
+        Ok(Arc::new(Self { home: home.clone(), store, wake: Wake::new(home.state()?.join("wake")), hub }))
+    }
 }
 
 impl LocalForge {
     pub fn open(home: &Home) -> Result<Self> {
-        let state = home.state()?;
-        let store = Store::sqlite(&state.join("zz.db"))?;
-        Ok(Self(Arc::new(Shared { home: home.clone(), store, wake: Wake::new(state.join("wake")) })))
+        Shared::new(home, Store::sqlite(&home.queue()?, home.repos()?)?, None).map(Self)
     }
 }
 
 #[async_trait]
 impl Forge for LocalForge {
     async fn call(&self, caller: &Caller, request: Request) -> Result<Response> {
-        let server = Server { shared: self.0.clone(), caller: caller.clone() };
+        if request.tool().audience() == Audience::Hub {
+            return Err(super::no_hub());
+        }
+        let server = Server::new(&self.0, caller.clone());
         if matches!(&request, Request::AskClaimNext(_) | Request::OnboardClaim(_) | Request::RepoServe(_))
             || matches!(&request, Request::AskClaim(claim) if claim.lease_ms.is_some())
         {
             // Listening is also how other processes tell that a lease's holder is alive.
-            self.changes()?;
+            self.changes(Interest::Work)?;
         }
         tokio::task::spawn_blocking(move || request.serve(&server)).await.context("finish a request")?
     }
 
-    fn changes(&self) -> Result<watch::Receiver<()>> {
+    fn changes(&self, _: Interest) -> Result<watch::Receiver<()>> {
         self.0.wake.listen()
     }
 }
@@ -65,14 +88,22 @@ impl Forge for LocalForge {
 struct Server {
     shared: Arc<Shared>,
     caller: Caller,
+    /// What the caller showed a hub.
+    pass: Option<Pass>,
+    retry: Option<Retry>,
+    has_receipt: Cell<bool>,
 }
 
 impl Server {
+    fn new(shared: &Arc<Shared>, caller: Caller) -> Self {
+        Self { shared: shared.clone(), caller, pass: None, retry: None, has_receipt: false.into() }
+    }
+
     fn transaction<T>(&self, access: Access, action: impl FnOnce(&Op<'_>) -> Result<T>) -> Result<T> {
         let tx = self.shared.store.begin(access)?;
         // Stored times are whole milliseconds, and what a write returns should equal what a read will.
         let now = Timestamp::from_millisecond(Timestamp::now().as_millisecond()).unwrap_or_default();
-        let op = Op { tx, caller: &self.caller, wake: &self.shared.wake, now };
+        let op = Op { tx, server: self, caller: &self.caller, now, nesting: 0.into() };
         let output = action(&op)?;
         if op.tx.commit()? {
             self.shared.wake.ring();
@@ -87,14 +118,20 @@ impl Server {
     fn write<T>(&self, action: impl FnOnce(&Op<'_>) -> Result<T>) -> Result<T> {
         self.transaction(Access::Write, action)
     }
+
+    /// The write that decides a request and gives its result. Sent again under the same key, it has no second effect.
+    fn once<T: Serialize>(&self, action: impl FnOnce(&Op<'_>) -> Result<T>) -> Result<T> {
+        self.write(|op| op.with_receipt(action(op)?))
+    }
 }
 
 /// One transaction on behalf of one caller.
 struct Op<'a> {
     tx: Tx<'a>,
+    server: &'a Server,
     caller: &'a Caller,
-    wake: &'a Wake,
     now: Timestamp,
+    nesting: Cell<u32>,
 }
 
 /// The one match, or an error that says whether there were none or several.
@@ -113,30 +150,18 @@ fn only<T>(mut matches: Vec<T>, noun: &str, typed: &str, name: impl Fn(&T) -> St
 }
 
 impl Op<'_> {
-    /// A repo by its slug, or by its name alone.
-    fn repo(&self, name: &str) -> Result<Repo> {
-        let name = name.trim();
-        let (exact, others): (Vec<_>, Vec<_>) =
-            self.tx.repos()?.into_iter().partition(|repo| *repo.slug == *name || repo.slug.name() == name);
-        let similar = |repo: &Repo| repo.slug.eq_ignore_ascii_case(name) || repo.slug.name().eq_ignore_ascii_case(name);
-        let matches = if exact.is_empty() { others.into_iter().filter(similar).collect() } else { exact };
-        only(matches, "repo", name, |repo| repo.slug.to_string(), "zz repo list")
+    fn is_on_a_hub(&self) -> bool {
+        self.server.shared.hub.is_some()
     }
 
-    /// Whoever can open this home owns what is in it. A managed agent is capped, except in a repo of its own.
-    fn role(&self, repo: &Repo) -> Role {
-        let is_capped = self.caller.agent.managed_name().is_some() && self.caller.agent != repo.owner;
-        if is_capped { Role::Contributor } else { Role::Owner }
-    }
-
-    fn require(&self, repo: &Repo, needed: Role, to: &str) -> Result<()> {
-        let role = self.role(repo);
-        if role >= needed {
-            return Ok(());
+    /// For a step from a task to its parent or to its sub-tasks.
+    fn nested<T>(&self, step: impl FnOnce() -> Result<T>) -> Result<T> {
+        if self.nesting.replace(self.nesting.get() + 1) > NESTING {
+            return Err(Error::conflict("These tasks are sub-tasks of each other.").hint("Publish the repo again."));
         }
-        let agent = &self.caller.agent;
-        Err(Error::forbidden(format!("{agent} is a {role} of {}, and it takes the {needed} role to {to}.", repo.slug))
-            .hint("Run the command as yourself, without `--as`."))
+        let outcome = step();
+        self.nesting.set(self.nesting.get() - 1);
+        outcome
     }
 
     fn ask(&self, repo: &Slug, id: &str) -> Result<AskRecord> {

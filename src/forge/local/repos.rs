@@ -3,13 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use super::{Op, Server};
-use crate::error::{Context, Error, Result};
+use crate::error::{Context, Error, ErrorKind, Result};
 use crate::forge::ops::{
     Fetched, Inspected, Linked, RepoAdd, RepoCreate, RepoFetch, RepoGet, RepoInspect, RepoList, RepoSet, Serve,
 };
 use crate::git::{Git, Remote};
 use crate::ladder::Refresh;
-use crate::protocol::{LaneId, Repo, ReviewPolicy, Role, Settings, SettingsPatch, Slug, short_id};
+use crate::protocol::{LaneId, Repo, ReviewPolicy, Role, Settings, SettingsPatch, Slug, Transit, short_id};
 use crate::workspace;
 
 /// In a linked clone's git folder. It holds the slug, by which the clone is known after a move.
@@ -17,29 +17,20 @@ const MARKER: &str = "zz-repo";
 
 impl Serve<RepoCreate> for Server {
     fn serve(&self, request: RepoCreate) -> Result<Repo> {
-        let owner = request.owner.unwrap_or_else(|| self.caller.agent.clone());
-        if owner.person() != self.caller.agent.person() {
-            return Err(Error::forbidden(format!("{owner} is not one of your agents."))
-                .hint("Give `--owner` the short name of a managed agent, such as `claude`."));
-        }
+        let owner = request.owner.map_or_else(|| Ok(self.caller.agent.clone()), |name| self.own_agent(&name))?;
         let slug = Slug::new(&owner, &request.name)?;
         let settings = Settings::new("main".into(), ReviewPolicy::Any).patched(request.settings)?;
-        let git_dir = self.new_git_dir(&slug)?;
-        let created = self.write(|op| {
+        let git_dir = self.new_git_dir(&slug);
+        let created = self.once(|op| {
             op.check_name_is_free(&slug, "Choose another name.")?;
             let readme = format!("# {}\n\n{}", slug.name(), settings.description);
             Git::create(&git_dir, &settings.branch, &[("README.md", &format!("{}\n", readme.trim_end()))], &owner)?;
-            op.register(Repo {
-                slug,
-                owner,
-                git_dir: git_dir.clone(),
-                path: None,
-                upstream: None,
-                settings,
-                created_at: op.now,
-            })
+            op.register(Repo::new(slug, owner, git_dir.clone(), settings, op.now))
         });
-        self.with_ladder(created.inspect_err(|_| drop(std::fs::remove_dir_all(&git_dir)))?)
+        // A database that went away may have committed first.
+        let is_void = |error: &&Error| error.kind != ErrorKind::Unreachable;
+        created.as_ref().err().filter(is_void).inspect(|_| drop(std::fs::remove_dir_all(&git_dir)));
+        self.with_ladder(created?)
     }
 }
 
@@ -65,7 +56,7 @@ impl Serve<RepoAdd> for Server {
                 let is_named_so = slug().is_ok_and(|slug| slug == repo.slug);
                 repo.path.is_some() && !repo.git_dir.exists() && (is_named_so || *repo.slug == known_as)
             };
-            let repos = op.tx.repos()?;
+            let repos = op.repos()?;
             let linked = repos.iter().find(|repo| repo.git_dir == git_dir);
             if let Some(repo) = linked.cloned().or_else(|| {
                 repos.iter().find(|repo| has_moved_here(repo)).map(|repo| Repo {
@@ -85,8 +76,7 @@ impl Serve<RepoAdd> for Server {
             let branch = request.settings.branch.clone().map_or_else(|| checked_out_branch(&git, &place), Ok)?;
             let (defaults, detected) = found_settings(&git, branch)?;
             let settings = defaults.patched(request.settings)?;
-            let repo =
-                op.register(Repo { slug, owner, git_dir, path, upstream: None, settings, created_at: op.now })?;
+            let repo = op.register(Repo { path, ..Repo::new(slug, owner, git_dir, settings, op.now) })?;
             Ok(Linked { repo, detected, uncommitted_files })
         })?;
         std::fs::write(&marker, &*linked.repo.slug).context(format_args!("write {}", marker.display()))?;
@@ -105,10 +95,10 @@ impl Serve<RepoInspect> for Server {
 impl Serve<RepoFetch> for Server {
     fn serve(&self, request: RepoFetch) -> Result<Fetched> {
         let RepoFetch { upstream, authorization } = request;
-        let remote = Remote { url: &upstream.url, authorization: authorization.as_deref() };
+        let remote = Remote { url: &upstream.url, authorization: authorization.as_deref(), is_a_hub: false };
         let stored = upstream.without_password();
         let is_its_copy = |repo: &Repo| repo.upstream.as_ref().is_some_and(|known| known.is_the_same_as(&stored));
-        if let Some(repo) = self.read(|op| op.tx.repos())?.into_iter().find(is_its_copy) {
+        if let Some(repo) = self.read(|op| op.repos())?.into_iter().find(is_its_copy) {
             let fetched = remote.fetch(&Git::open(&repo.git_dir)?, &format!("refs/heads/{}", repo.settings.branch));
             return Ok(Fetched { repo: self.with_ladder(repo)?, problem: fetched.err().map(|error| error.message) });
         }
@@ -119,7 +109,7 @@ impl Serve<RepoFetch> for Server {
         };
         let hint = "Clone it with git, then link it with `zz repo add --name <name>`.";
         self.read(|op| op.check_name_is_free(&slug, hint))?;
-        let git_dir = self.new_git_dir(&slug)?;
+        let git_dir = self.new_git_dir(&slug);
         let copy = || {
             let git = remote
                 .clone_to(&git_dir)
@@ -128,7 +118,7 @@ impl Serve<RepoFetch> for Server {
             self.write(|op| {
                 op.check_name_is_free(&slug, hint)?;
                 let (git_dir, upstream) = (git_dir.clone(), Some(stored.clone()));
-                op.register(Repo { slug, owner, git_dir, path: None, upstream, settings, created_at: op.now })
+                op.register(Repo { upstream, ..Repo::new(slug, owner, git_dir, settings, op.now) })
             })
         };
         let repo = copy().inspect_err(|_| drop(std::fs::remove_dir_all(&git_dir)))?;
@@ -155,7 +145,7 @@ fn checked_out_branch(git: &Git, place: &Path) -> Result<String> {
     })
 }
 
-fn check_copies(repo: &Repo) -> Result<()> {
+pub(super) fn check_copies(repo: &Repo) -> Result<()> {
     let is_there = |path: &&String| repo.path.as_ref().is_some_and(|clone| clone.join(path).is_file());
     repo.settings.copy.iter().find(|path| !is_there(path)).map_or(Ok(()), |path| {
         Err(Error::invalid(format!("`{path}` cannot be copied into checkouts: it is no file in a linked clone."))
@@ -170,8 +160,11 @@ fn name_of_folder(place: &Path) -> String {
 }
 
 impl Op<'_> {
-    fn check_name_is_free(&self, slug: &Slug, hint: &str) -> Result<()> {
+    pub(super) fn check_name_is_free(&self, slug: &Slug, hint: &str) -> Result<()> {
         match self.tx.repos()?.iter().find(|repo| repo.slug.eq_ignore_ascii_case(slug)) {
+            Some(repo) if repo.transit == Some(Transit::Left) => {
+                Err(Error::conflict(format!("The repo {} has moved to a hub.", repo.slug)).hint(hint))
+            }
             Some(repo) => Err(Error::conflict(format!("The repo {} already exists.", repo.slug)).hint(hint)),
             None => Ok(()),
         }
@@ -194,7 +187,10 @@ impl Op<'_> {
             );
         }
         if let Some(branch) = &patch.branch {
-            Git::open(&repo.git_dir)?.tip(branch)?;
+            let git = Git::open(&repo.git_dir)?;
+            git.tip(branch)?;
+            // That is what a plain `git clone` checks out.
+            repo.git_dir.starts_with(self.server.shared.store.repos()).then(|| git.set_head(branch)).transpose()?;
         }
         let sets_copies = patch.copy.is_some();
         let repo = Repo { settings: repo.settings.patched(patch)?, ..repo };
@@ -221,7 +217,7 @@ impl Serve<RepoGet> for Server {
 impl Serve<RepoList> for Server {
     fn serve(&self, request: RepoList) -> Result<Vec<Repo>> {
         let query = request.query.unwrap_or_default().to_lowercase();
-        let mut repos = self.read(|op| op.tx.repos())?;
+        let mut repos = self.read(|op| request.only.map_or_else(|| op.repos(), |only| op.related_repos(only)))?;
         repos.retain(|repo| {
             [&*repo.slug, &repo.settings.description].iter().any(|text| text.to_lowercase().contains(&query))
         });
@@ -230,9 +226,8 @@ impl Serve<RepoList> for Server {
 }
 
 impl Server {
-    fn new_git_dir(&self, slug: &Slug) -> Result<PathBuf> {
-        let repos = self.shared.home.repos()?.canonicalize().context("find zz's home folder")?;
-        Ok(repos.join(format!("{}-{}.git", slug.name(), short_id())))
+    pub(super) fn new_git_dir(&self, slug: &Slug) -> PathBuf {
+        self.shared.store.repos().join(format!("{}-{}.git", slug.name(), short_id()))
     }
 
     fn with_ladder(&self, repo: Repo) -> Result<Repo> {

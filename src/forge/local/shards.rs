@@ -26,7 +26,7 @@ impl Serve<ShardSave> for Server {
 impl Serve<ChangesetSubmit> for Server {
     fn serve(&self, request: ChangesetSubmit) -> Result<Submitted> {
         let ChangesetSubmit { ticket, head, summary, verify } = request;
-        self.write(|op| {
+        self.once(|op| {
             let (repo, mut ask) = op.held(&ticket)?;
             let git = Git::open(&repo.git_dir)?;
             let (base, commit) = (git.parent_of(&head)?, git.commit_info(&head)?);

@@ -22,7 +22,7 @@ fn background_for(whole: &Task, tasks: &[SubTask]) -> String {
 impl Serve<AskSplit> for Server {
     fn serve(&self, request: AskSplit) -> Result<Vec<Ask>> {
         SubTask::check_all(&request.tasks)?;
-        self.write(|op| {
+        self.once(|op| {
             let (repo, mut ask) = op.held(&request.ticket)?;
             let (whole, lane) =
                 (ask.payload_as::<Task>()?, op.work_lane(&ask)?.filter(|lane| lane.task.as_ref() == Some(&ask.id)));
@@ -79,6 +79,7 @@ impl Op<'_> {
         let reason = json!(ask.reason);
         ask.answer
             .iter_mut()
+            .filter(|answer| answer.payload.is_object())
             .for_each(|answer| (answer.payload["landed"], answer.payload["reason"]) = (json!(done), reason.clone()));
         self.tx.update_ask(&ask)?;
         self.work_lane(&ask)?
@@ -101,7 +102,7 @@ impl Op<'_> {
         self.follow_subtasks(AskRecord { ask: Ask { answer: Some(answer), ..task.ask.clone() }, ..task.clone() })?;
         for subtask in &subtasks {
             // Most have nothing to retry.
-            self.retry(subtask)
+            self.nested(|| self.retry(subtask))
                 .map(drop)
                 .or_else(|error| if error.kind == ErrorKind::Conflict { Ok(()) } else { Err(error) })?;
         }
@@ -115,7 +116,7 @@ impl Op<'_> {
             {
                 step.priority = priority;
                 self.tx.update_ask(&step)?;
-                self.prioritise_subtasks(&step, priority)?;
+                self.nested(|| self.prioritise_subtasks(&step, priority))?;
             }
         }
         Ok(())

@@ -1,12 +1,13 @@
 //! What watchers follow: the feed of changes, who serves which repo, and diffs.
 
-use super::Server;
+use super::{Op, Server};
 use crate::error::{Context, Error, Result};
 use crate::forge::ops::{
-    Changes, ChangesSince, Cursor, EntryGet, GitDiff, GitShowFile, RepoServe, RepoServed, Serve, ShardDiff,
+    Changes, ChangesSince, Cursor, EntryGet, GitDiff, GitLog, GitShowFile, Logged, RepoServe, RepoServed, Serve,
+    ShardDiff,
 };
-use crate::git::{Extent, Git};
-use crate::protocol::{Entry, FileDiff, Slug, limits};
+use crate::git::{CommitInfo, Extent, Git};
+use crate::protocol::{Entry, FileDiff, Repo, Slug, limits};
 use crate::{text, workspace};
 
 const ENTRIES_PER_PAGE: u64 = 1000;
@@ -14,29 +15,41 @@ const ENTRIES_PER_PAGE: u64 = 1000;
 impl Serve<ChangesSince> for Server {
     fn serve(&self, request: ChangesSince) -> Result<Changes> {
         self.tend()?;
-        let since = request.cursor;
-        let is_watched = |repo: &Slug| request.repos.contains(repo);
-        self.read(|op| {
-            let after = since.entry.max(op.tx.latest_entry()?.saturating_sub(limits::FEED_ENTRIES as u64));
-            let entries = op.tx.entries_between(after, after + ENTRIES_PER_PAGE)?;
-            let asks = op.tx.asks_changed_since(since.revision)?.into_iter().map(|record| record.ask);
-            let lanes = op.tx.lanes_changed_since(since.revision)?.into_iter();
-            Ok(Changes {
-                cursor: Cursor { revision: op.tx.latest_revision()?, entry: after + entries.len() as u64 },
-                has_more: entries.len() as u64 == ENTRIES_PER_PAGE,
-                repos: op.tx.repos()?.into_iter().filter(|repo| is_watched(&repo.slug)).collect(),
-                lanes: lanes.filter(|lane| is_watched(&lane.repo)).collect(),
-                asks: asks.filter(|ask| is_watched(&ask.repo)).collect(),
-                entries: entries.into_iter().filter(|entry| is_watched(&entry.repo)).collect(),
-            })
+        self.read(|op| op.changes_since(&request))
+    }
+}
+
+impl Op<'_> {
+    fn changes_since(&self, ChangesSince { repos, cursor: since }: &ChangesSince) -> Result<Changes> {
+        let mut changes = Changes { repos: self.repos_among(repos)?, ..Changes::default() };
+        for repo in &changes.repos {
+            changes.lanes.extend(self.tx.lanes_changed_since(&repo.slug, since.revision)?);
+            changes.asks.extend(self.tx.asks_changed_since(&repo.slug, since.revision)?.into_iter().map(|it| it.ask));
+        }
+        let latest = self.tx.latest_entry()?;
+        let oldest = latest.saturating_sub(limits::FEED_ENTRIES as u64);
+        let (entries, entry) = self.entries_after(&changes.repos, since.entry.max(oldest))?;
+        Ok(Changes {
+            cursor: Cursor { revision: self.tx.latest_revision()?, entry },
+            has_more: entry < latest,
+            entries,
+            ..changes
         })
+    }
+
+    /// A page of the history of `repos`, and the number to go on from.
+    pub(super) fn entries_after(&self, repos: &[Repo], after: u64) -> Result<(Vec<Entry>, u64)> {
+        let entries = self.tx.entries_after(repos.iter().map(|repo| &repo.slug), after, ENTRIES_PER_PAGE)?;
+
+        let last_of_a_page = entries.last().filter(|_| entries.len() as u64 == ENTRIES_PER_PAGE).map(|last| last.seq);
+        Ok((entries, last_of_a_page.map_or_else(|| self.tx.latest_entry(), Ok)?))
     }
 }
 
 impl Serve<EntryGet> for Server {
     fn serve(&self, EntryGet { repo, seq }: EntryGet) -> Result<Entry> {
-        let found = self.read(|op| op.tx.entries_between(seq.saturating_sub(1), seq))?.pop();
-        found.filter(|entry| entry.repo == repo).ok_or_else(|| Error::not_found(format!("{repo} has no entry {seq}.")))
+        let found = self.read(|op| op.tx.entry(&op.repo(&repo)?.slug, seq))?;
+        found.ok_or_else(|| Error::not_found(format!("{repo} has no entry {seq}.")))
     }
 }
 
@@ -50,6 +63,22 @@ impl Serve<RepoServed> for Server {
     fn serve(&self, _: RepoServed) -> Result<Vec<Slug>> {
         let lists = self.shared.wake.announcements().into_iter();
         Ok(lists.flat_map(|list| serde_json::from_slice::<Vec<Slug>>(&list).unwrap_or_default()).collect())
+    }
+}
+
+impl Serve<GitLog> for Server {
+    fn serve(&self, request: GitLog) -> Result<Vec<Logged>> {
+        let repo = self.read(|op| op.repo(&request.repo))?;
+        let git = Git::open(&repo.git_dir)?;
+        let tip = git.commit_info(&request.commit.map_or_else(|| git.tip(&repo.settings.branch), Ok)?)?.id;
+        let logged = |commit: CommitInfo| Logged {
+            author: format!("{} <{}>", commit.author.name, commit.author.email),
+            commit: commit.id,
+            parents: commit.parents,
+            at: commit.at,
+            message: commit.message,
+        };
+        git.log(None, &tip)?.take(request.limit).map(|commit| commit.map(logged)).collect()
     }
 }
 

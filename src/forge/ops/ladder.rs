@@ -1,12 +1,13 @@
 //! The requests about Ladders. Each brings the Ladder up to the branch's tip first.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::ladder::{Replay, Subject};
 use crate::protocol::{Ask, CommitId, Rung, RungKind, Slug, Writing};
 
 /// By parser. With `force`, every rung of the tree is made again, whoever wrote it.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct LadderBuild {
     pub repo: Slug,
     #[serde(default)]
@@ -14,7 +15,7 @@ pub struct LadderBuild {
 }
 
 /// One rung, with its parts or with what is directly in it.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct LadderRead {
     pub repo: Slug,
     pub path: String,
@@ -22,29 +23,32 @@ pub struct LadderRead {
 }
 
 /// Every rung.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct LadderTree {
     pub repo: Slug,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+/// The rungs that match, best first.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct LadderSearch {
     pub repos: Vec<Slug>,
     pub query: String,
     /// Any, if none is given. A file stands for its parts.
     #[serde(default)]
     pub kinds: Vec<RungKind>,
+    #[serde(default = "super::a_page")]
     pub limit: usize,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+/// Writes the summary of one rung.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct LadderWriteRung {
     pub repo: Slug,
     #[serde(flatten)]
     pub writing: Writing,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged)]
 pub enum Written {
     Rung(Rung),
@@ -53,7 +57,7 @@ pub enum Written {
 }
 
 /// Writes releases, contributors and threads from outside the repo, and a model's summaries, in one step.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct LadderImport {
     pub repo: Slug,
     pub rungs: Vec<Rung>,
@@ -61,14 +65,14 @@ pub struct LadderImport {
 }
 
 /// What is still to be summarised or replayed, or with `all`, everything that could be.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct LadderPending {
     pub repo: Slug,
     pub of: Unfinished,
     pub all: bool,
 }
 
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Unfinished {
     Tree,
@@ -76,7 +80,7 @@ pub enum Unfinished {
 }
 
 /// What a model may be shown in order to summarise `subject`.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct LadderMaterial {
     pub repo: Slug,
     pub subject: Subject,
@@ -85,7 +89,8 @@ pub struct LadderMaterial {
     pub denied: Vec<String>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+/// Gives commits their rungs.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct LadderReplay {
     pub repo: Slug,
     pub commits: Vec<Replay>,
@@ -94,7 +99,7 @@ pub struct LadderReplay {
 }
 
 /// Claims the `onboard` Ask of each piece, named by its description, and posts it unless an earlier run left one.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct OnboardClaim {
     pub repo: Slug,
     pub pieces: Vec<String>,

@@ -1,23 +1,25 @@
 //! The requests of those who watch: the feed of changes, and diffs.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::protocol::{Ask, CommitId, Entry, Lane, LaneId, Repo, Slug};
+use crate::protocol::{Ask, CommitId, Entry, Lane, LaneId, Repo, Slug, Time, Timestamp};
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Cursor {
     pub revision: u64,
     pub entry: u64,
 }
 
 /// What has changed after `cursor`, in `repos`. The default cursor gets every Lane and Ask, and the latest entries.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct ChangesSince {
     pub repos: Vec<Slug>,
+    #[serde(default)]
     pub cursor: Cursor,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Changes {
     pub cursor: Cursor,
     /// All of them, changed or not.
@@ -29,24 +31,25 @@ pub struct Changes {
     pub has_more: bool,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+/// One entry of the history, by its number.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct EntryGet {
     pub repo: Slug,
     pub seq: u64,
 }
 
 /// Tells watchers that this process works on or reviews `repos`, for as long as it lives.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct RepoServe {
     pub repos: Vec<Slug>,
 }
 
 /// The repos that running processes serve.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct RepoServed {}
 
 /// What `head` changes in its parent.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct GitDiff {
     pub repo: Slug,
     pub head: CommitId,
@@ -64,17 +67,36 @@ impl GitDiff {
 }
 
 /// A task's change so far, with whole files. While an agent works, that is what its checkout holds now.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct ShardDiff {
     pub repo: Slug,
     pub lane: LaneId,
 }
 
 /// A file's text. Nothing, if it is absent or binary.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct GitShowFile {
     pub repo: Slug,
     /// Without it, the branch's tip.
     pub commit: Option<CommitId>,
     pub path: String,
+}
+
+/// The commits of the branch, or those that lead to `commit`, newest first.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct GitLog {
+    pub repo: Slug,
+    pub commit: Option<CommitId>,
+    #[serde(default = "super::a_page")]
+    pub limit: usize,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Logged {
+    pub commit: CommitId,
+    pub parents: Vec<CommitId>,
+    pub author: String,
+    #[schemars(with = "Time")]
+    pub at: Timestamp,
+    pub message: String,
 }

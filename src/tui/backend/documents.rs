@@ -115,7 +115,7 @@ async fn preview(client: &Client, slug: Slug) -> Result<Vec<Line<'static>>> {
         lines(Some(&settings.description).filter(|it| !it.is_empty()).unwrap_or(&root.summary), Role::Text);
     preview.extend([
         Line::default(),
-        field("path", &repo.path.as_ref().unwrap_or(&repo.git_dir).to_string_lossy()),
+        field(if repo.hub.is_some() { "url" } else { "path" }, &repo.place()),
         field("branch", &settings.branch),
         field("verify", settings.verify.as_deref().unwrap_or("none")),
         field("review", settings.review.meaning()),

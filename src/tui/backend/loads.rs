@@ -78,7 +78,14 @@ impl Loader {
                 Loaded::Entry(seq, client.call(EntryGet { repo, seq }).await.map(|entry| entry_lines(&entry)))
             }
             Load::Places { folder, .. } => {
-                let (repos, place) = (client.call(RepoList::default()).await, folder.clone());
+                let repos = match client.call(RepoList::default()).await {
+                    Err(error) if client.hub().is_some() => {
+                        self.link.send(Msg::Failed(error.with_hint()));
+                        client.here().call(RepoList::default()).await
+                    }
+                    repos => repos,
+                };
+                let place = folder.clone();
                 Loaded::Places(folder, apart(move || places(&place, repos?)).await)
             }
             Load::Inspection(path) => Loaded::Inspection(path.clone(), client.call(RepoInspect { path }).await),
@@ -141,7 +148,7 @@ fn places(folder: &Path, repos: Vec<Repo>) -> Result<Vec<Place>> {
         Some(place("this folder".to_owned(), folder.to_owned())).filter(|here| matches!(here.kind, PlaceKind::Clone));
     let parent = folder.parent().map(|parent| place("..".to_owned(), parent.to_owned()));
     let listed = |repo: &Repo| Place {
-        name: repo.slug.name().to_owned(),
+        name: if repo.hub.is_some() { &repo.slug } else { repo.slug.name() }.to_owned(),
         path: repo.git_dir.clone(),
         kind: PlaceKind::Repo(Box::new(repo.clone())),
     };

@@ -1,5 +1,6 @@
 //! Carries out effects, and turns what the forge and the workers say into messages. The loop never waits for it.
 
+mod account;
 mod crew;
 mod desk;
 mod documents;
@@ -16,6 +17,7 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
+pub use account::hub_state;
 pub use follow::Watched;
 
 use super::messages::{Effect, Load, Msg, Slot};
@@ -24,7 +26,7 @@ use crate::assist::{self, Launch, Order};
 use crate::config::Config;
 use crate::error::Result;
 use crate::forge::ops::{Operation, RepoAdd, Written};
-use crate::protocol::{Repo, Slug};
+use crate::protocol::Repo;
 use crate::provider::{Choice, Provider};
 use crate::work::{ModelSource, Options, Surroundings};
 use crew::Workers;
@@ -55,6 +57,8 @@ pub struct Backend {
     desk: UnboundedSender<Errand>,
     workers: Workers,
     landing: Vec<Repo>,
+    /// Ends the wait for a login.
+    login: CancellationToken,
     /// Until the chat has its first order.
     pub launch: Option<Launch>,
     chat: Option<UnboundedSender<Order>>,
@@ -84,6 +88,7 @@ impl Backend {
             desk,
             workers,
             landing: Vec::new(),
+            login: CancellationToken::new(),
             launch: None,
             chat: None,
         };
@@ -127,8 +132,20 @@ impl Backend {
             Effect::Link(add) => self.link_clone(add),
             Effect::Track(repo, is_tracked) => {
                 let done = format!("{} {repo}", if is_tracked { "Watching" } else { "No longer watching" });
-                self.link
-                    .send(Msg::Done(follow::track(&self.link, &self.watched, repo, is_tracked, true).map(|()| done)));
+                let (link, watched) = (self.link.clone(), self.watched.clone());
+                self.tasks.spawn(async move {
+                    link.send(Msg::Done(follow::track(&link, &watched, repo, is_tracked, true).await.map(|()| done)))
+                });
+            }
+            Effect::LogIn(address) => {
+                let (link, watched, wait) = (self.link.clone(), self.watched.clone(), self.cancel.child_token());
+                std::mem::replace(&mut self.login, wait.clone()).cancel();
+                let logging_in = async move { link.send(Msg::Done(account::log_in(&link, &watched, address).await)) };
+                self.tasks.spawn(discard(wait.run_until_cancelled_owned(logging_in)));
+            }
+            Effect::LogOut => {
+                let (link, watched) = (self.link.clone(), self.watched.clone());
+                self.tasks.spawn(async move { link.send(Msg::Done(account::log_out(&link, &watched).await)) });
             }
             Effect::Work { repos, jobs } => self.workers.steer(&self.link, repos, jobs, &mut self.tasks, &self.cancel),
             Effect::StopWork => self.workers.stop(&self.link),
@@ -171,9 +188,11 @@ impl Backend {
     fn link_clone(&mut self, add: RepoAdd) {
         let (link, watched) = (self.link.clone(), self.watched.clone());
         self.tasks.spawn(async move {
-            let track = |repo: Slug| follow::track(&link, &watched, repo.clone(), true, false).map(|()| repo);
-            let linked = link.at.client.call(add).await.and_then(|linked| track(linked.repo.slug));
-            link.send(linked.map_or_else(|error| Msg::Done(Err(error)), Msg::Linked));
+            let linked = async {
+                let repo = link.at.client.call(add).await?.repo.slug;
+                follow::track(&link, &watched, repo.clone(), true, false).await.map(|()| repo)
+            };
+            link.send(linked.await.map_or_else(|error| Msg::Done(Err(error)), Msg::Linked));
         });
     }
 

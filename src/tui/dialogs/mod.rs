@@ -24,10 +24,19 @@ use crate::error::Error;
 
 pub enum Dialog {
     Help(Pane),
-    Confirm { title: String, question: String, then: Option<Box<Effect>> },
+    Confirm {
+        title: String,
+        question: String,
+        then: Option<Box<Effect>>,
+    },
     Prompt(Box<Prompt>),
     Picker(Box<Picker>),
     Link(Box<Link>),
+    /// While a login waits for the browser.
+    Login {
+        url: String,
+        words: String,
+    },
 }
 
 /// What a key does to a dialog.
@@ -66,6 +75,8 @@ impl Dialog {
                 Reply::Stay
             }
             (Self::Help(_), _) => Reply::Leave,
+            (Self::Login { url, .. }, Some(Action::Copy)) => Reply::Send(Effect::Copy(url.clone())),
+            (Self::Login { .. }, _) => Reply::Stay,
             (Self::Prompt(prompt), _) => prompt.press(key),
             (Self::Picker(picker), _) => picker.press(key),
             (Self::Link(link), _) => link.press(key),
@@ -113,6 +124,17 @@ impl Dialog {
             Self::Confirm { title, question, .. } => {
                 let inside = open(frame, area, title, (60, 3), &[("y", "yes"), ("esc", "no")]);
                 Pane::from_top().draw(frame, inside, &lines(question, Role::Text), 0);
+            }
+            Self::Login { url, words } => {
+                let inside = open(
+                    frame,
+                    area,
+                    "Log in",
+                    (url.len().clamp(72, 1000) as u16 + 4, 7),
+                    &[("y", "copy the link"), ("esc", "hide")],
+                );
+                let shown = [lines(words, Role::Text), vec![Line::default()], lines(url, Role::Accent)].concat();
+                Pane::from_top().draw(frame, inside, &shown, 0);
             }
             Self::Prompt(prompt) => prompt.view(frame, area),
             Self::Picker(picker) => picker.view(frame, area, shared),

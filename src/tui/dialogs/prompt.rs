@@ -28,6 +28,7 @@ pub enum Purpose {
         name: String,
     },
     Comment(AskId, Spot),
+    LogIn,
     Describe {
         repo: Slug,
         address: String,
@@ -48,6 +49,7 @@ impl Prompt {
             Purpose::TurnDown { remarks, .. } if !remarks.is_empty() => {
                 "Your line comments go with it. Add more, or just send."
             }
+            Purpose::LogIn => "https://hub.example.com",
             Purpose::Comment(..) => "It goes to the agent when you send the change back.",
             _ => "",
         };
@@ -82,6 +84,7 @@ impl Prompt {
                 let writing = Writing { path: address, kind, summary: text, commit: None, model: None, force: false };
                 Effect::Describe(LadderWriteRung { repo, writing })
             }
+            Purpose::LogIn if !text.is_empty() => Effect::LogIn(text),
             _ => return Reply::Stay,
         };
         self.is_sent = true;
@@ -96,6 +99,11 @@ impl Prompt {
             Purpose::TurnDown { .. } => ("Why is it turned down? Its Lane will close".to_owned(), "reject"),
             Purpose::Close { name, .. } => (format!("Why close {name}? Its work is kept"), "close"),
             Purpose::Comment(_, spot) => (format!("Line {}: {}", spot.line, spot.code), "save"),
+            Purpose::LogIn => {
+                let inside =
+                    super::open(frame, area, "The hub's address", (60, 1), &[("enter", "log in"), ("esc", "cancel")]);
+                return self.editor.draw(frame, inside, true);
+            }
             Purpose::Describe { address, .. } => (format!("Summary of {address}"), "save"),
         };
         let inside =

@@ -47,6 +47,9 @@ impl Place {
         let is_watched = self.repo().is_some_and(|repo| shared.board.repo(&repo.slug).is_some());
         let ((mark, role), tag) = match self.kind {
             PlaceKind::Repo(_) if is_watched => (("● ", Role::Success), "watched"),
+            PlaceKind::Repo(ref repo) if repo.hub.is_some() => {
+                (("○ ", Role::Text), if repo.settings.public { "public" } else { "hub" })
+            }
             PlaceKind::Repo(_) => (("○ ", Role::Text), "repo"),
             PlaceKind::Linked(_) => (("▸ ", Role::Success), "linked"),
             PlaceKind::Clone => (("▸ ", Role::Attention), "git, not linked"),
@@ -124,7 +127,7 @@ impl TabView for Explore {
                 if query.is_empty() { self.list.selected.min(self.shown.0.len().saturating_sub(1)) } else { 0 };
         }
         self.preview.follow(self.repo(shared).map(Subject::Preview));
-        let revision = shared.board.repos.len() as u64;
+        let revision = shared.board.repos.len() as u64 + (shared.logins << 32);
         let preview = self.preview.subject.clone().map(|subject| Load::Document { subject, revision, is_live: false });
         [Load::Places { folder: self.folder.clone(), revision }].into_iter().chain(preview).collect()
     }
@@ -153,7 +156,7 @@ impl TabView for Explore {
             Some(PlaceKind::Repo(_) | PlaceKind::Linked(_)) => vec![Action::Track, Action::Open],
             _ => vec![Action::Open],
         };
-        [first, vec![Action::Search, Action::Model, Action::Theme]].concat()
+        [first, vec![Action::Search, Action::Login, Action::Model, Action::Theme]].concat()
     }
 
     fn text(&self, shared: &Shared) -> String {

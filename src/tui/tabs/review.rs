@@ -68,7 +68,7 @@ fn is_free(task: &&Task) -> bool {
 }
 
 pub fn held_by(holder: &AgentId, shared: &Shared) -> String {
-    if *holder == shared.me {
+    if shared.is_me(holder) {
         "Another zz of yours is reviewing it.".to_owned()
     } else {
         format!("{holder} is reviewing it.")
@@ -90,7 +90,7 @@ impl Review {
         let earlier = last.and_then(|last| last.payload_as::<Proposal>().ok()).map(|proposal| proposal.head);
         // Whoever did not read the last round has to see all of this one.
         let has_read_it =
-            last.and_then(|last| last.answer.as_ref()).is_some_and(|it| it.by == shared.me && !it.autonomous);
+            last.and_then(|last| last.answer.as_ref()).is_some_and(|it| shared.is_me(&it.by) && !it.autonomous);
         self.viewer.comments = self.comments.remove(&ask.id).unwrap_or_default();
         self.shown = Some(Shown {
             id: ask.id.clone(),

@@ -42,7 +42,7 @@ pub struct Unclaimed {
 
 /// Held by hand, and so not by a worker.
 fn is_mine(ask: &Ask, shared: &Shared) -> bool {
-    ask.holder.as_ref() == Some(&shared.me) && ask.lease_until.is_none() && ask.status.is_live()
+    ask.holder.as_ref().is_some_and(|holder| shared.is_me(holder)) && ask.lease_until.is_none() && ask.status.is_live()
 }
 
 impl Filter {

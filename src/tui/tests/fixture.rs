@@ -42,7 +42,7 @@ pub fn noun<T: DeserializeOwned>(fields: Value) -> T {
 fn repo() -> Repo {
     noun(json!({
         "slug": "you@example.com/app", "owner": "you@example.com", "git_dir": "app/.git", "description": "",
-        "branch": "main", "review": "person", "review_limit": 50, "verify": "make test", "verify_timeout": 60, "copy": [], "hooks": true, "network": false, "ports": [], "readable": [],
+        "branch": "main", "review": "person", "review_limit": 50, "verify": "make test", "verify_timeout": 60, "copy": [], "hooks": true, "network": false, "ports": [], "readable": [], "public": false,
     }))
 }
 

@@ -164,6 +164,7 @@ impl Sandbox {
             plan.grant(&site.hooks, Grant::Read);
         }
         self.readable.iter().for_each(|path| home::grant_named(&mut plan, env, path, Grant::Read));
+        env.get(crate::config::ID_FILE).into_iter().for_each(|path| plan.grant(path, Grant::Hidden));
         plan.grant(&site.root, Grant::Write);
         guard_settings(&mut plan, site, access);
         if let Access::Model(limits) = access {

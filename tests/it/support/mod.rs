@@ -1,6 +1,7 @@
 //! What every test is made of.
 
 pub mod http;
+mod hub;
 pub mod model;
 mod process;
 mod terminal;
@@ -9,6 +10,7 @@ mod world;
 use std::time::{Duration, Instant};
 
 pub use model::{Reply, bash, call, edit, obedient, read, say, scripted, write};
+pub use hub::{Forge, Hub, Postgres};
 pub use process::{Background, Gate, Ran};
 pub use rustix::process::Signal;
 pub use serde_json::{Value, json};
@@ -22,7 +24,7 @@ pub fn wait_until(what: &str, check: impl FnMut() -> bool) {
 }
 
 fn comes_true(mut check: impl FnMut() -> bool) -> bool {
-    let deadline = Instant::now() + Duration::from_secs(60);
+    let deadline = Instant::now() + Duration::from_secs(20);
     while !check() {
         if Instant::now() > deadline {
             return false;

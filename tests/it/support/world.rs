@@ -1,6 +1,6 @@
 //! A home, a clone and an environment of the test's own.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::BTreeMap;
 use std::fs;
 use std::io::Write;
@@ -12,7 +12,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use super::model::{FakeModel, Reply, Request};
-use super::{Background, Gate, Ran, text};
+use super::{Background, Forge, Gate, Hub, Ran, text};
 
 const ZZ: &str = env!("CARGO_BIN_EXE_zz");
 
@@ -22,6 +22,8 @@ pub struct World {
     pub clone: PathBuf,
     env: RefCell<BTreeMap<String, String>>,
     files_made: Cell<u32>,
+/// Where the clone's repo is, unless that is on this machine.
+hub: OnceCell<Hub>,
     /// Bound and not listening: the address of a provider that is not running.
     _closed_port: tokio::net::TcpSocket,
     _folder: TempDir,
@@ -50,7 +52,7 @@ impl World {
             clone: root.join("app"),
             root,
             env: RefCell::new(env.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()),
-            files_made: Cell::new(0),
+            files_made: Cell::new(0), hub: OnceCell::new(),
             _closed_port: closed_port,
             _folder: folder,
         };
@@ -72,11 +74,67 @@ impl World {
         Self::with_files(&[("a.txt", "one\ntwo\nthree\n"), ("b.txt", "b\n"), (".gitignore", "*.log\n")])
     }
 
-    /// With a small clone, linked with the `settings` flags.
+    /// With a small clone, whose repo is on the chosen forge and has the `settings` flags.
     pub fn linked(settings: &[&str]) -> Self {
+        let world = Self::small();
+        world.link(settings);
+        world
+    }
+
+    /// For what only a repo on this machine does, such as landing in the user's own checkout.
+    pub fn linked_here(settings: &[&str]) -> Self {
         let world = Self::small();
         world.zz(&[&["repo", "add"], settings].concat()).ok();
         world
+    }
+
+    /// On a hub, the clone is from then on kept level with the repo, as if changes landed in it.
+    #[track_caller]
+    pub fn link(&self, settings: &[&str]) {
+        self.zz(&[&["repo", "add"], settings].concat()).ok();
+        if self.join_the_chosen_forge().is_some() {
+            self.zz(&["repo", "publish"]).ok();
+        }
+    }
+
+    pub fn join_the_chosen_forge(&self) -> Option<&Hub> {
+        (Forge::chosen() != Forge::Local).then(|| {
+            self.hub.get_or_init(|| {
+                let hub = Hub::start(self, &[]);
+                hub.log_in(self, "you@example.com");
+                hub
+            })
+        })
+    }
+
+    /// The git folder of the clone's repo, from the clone.
+    pub fn repo_dir(&self) -> String {
+        self.published_dir().unwrap_or_else(|| ".git".to_owned())
+    }
+
+    fn published_dir(&self) -> Option<String> {
+        let names = fs::read_dir(self.hub.get().map(|_| self.root.join("hub/repos"))?).ok()?.flatten().map(|entry| entry.file_name());
+        names.flat_map(|name| name.into_string()).find(|name| name.starts_with("app-")).map(|name| format!("../hub/repos/{name}"))
+    }
+
+    fn pull(&self) {
+        let script = r#"git fetch -q --prune $0 +main:refs/level '+refs/zz/*:refs/zz/*' '+refs/notes/*:refs/notes/*'; git merge -q --ff-only refs/level"#;
+        self.published_dir().map(|dir| self.command("sh", &["-c", script, &dir]).output().unwrap());
+    }
+
+    fn push(&self) {
+        let script = "git merge-base --is-ancestor main refs/level || git push -q --no-verify $0 main; git push -q --no-verify --tags $0";
+        self.published_dir().map(|dir| self.command("sh", &["-c", script, &dir]).output().unwrap());
+    }
+
+    /// On this machine, a dead worker's claim ends with it. A hub waits for its lease, so that is made short.
+    pub fn expect_a_death(&self) {
+        (Forge::chosen() != Forge::Local).then(|| self.configure(serde_json::json!({ "lease_ms": 2500 })));
+    }
+
+    pub fn wait_for_the_dead(&self) {
+        let is_noticed = || self.json(&["ask", "list", "--status", "claimed"]).as_array().unwrap().is_empty();
+        if Forge::chosen() == Forge::Local { assert!(is_noticed()) } else { super::wait_until("the lease is over", is_noticed) }
     }
 
     pub fn set_env(&self, name: &str, value: impl ToString) {
@@ -154,7 +212,10 @@ impl World {
     }
 
     pub fn try_sh(&self, script: &str) -> Ran {
-        self.command("sh", &["-ec", script]).output().unwrap().into()
+        self.pull();
+let ran = self.command("sh", &["-ec", script]).output().unwrap().into();
+self.push();
+ran
     }
 
     /// `path` is relative to the clone.
@@ -171,11 +232,13 @@ impl World {
 
     #[track_caller]
     pub fn read(&self, path: &str) -> String {
-        fs::read_to_string(self.clone.join(path)).unwrap_or_else(|cause| panic!("{path}: {cause}"))
+        self.pull();
+fs::read_to_string(self.clone.join(path)).unwrap_or_else(|cause| panic!("{path}: {cause}"))
     }
 
     pub fn exists(&self, path: &str) -> bool {
-        self.clone.join(path).exists()
+        self.pull();
+self.clone.join(path).exists()
     }
 
     /// `zz run`, with a model that gives `replies` in turn.
