@@ -34,17 +34,17 @@ pub struct Project {
 impl Project {
     pub fn open(git: Git, client: &Client, linked: Option<Repo>, setup: Setup) -> Result<Self> {
         let Setup { home, env, config, leeway, permissions, secrets, mut warnings } = setup;
-        let root = git.top()?;
+        let withheld = linked.as_ref().map(|repo| leeway.withheld_by_hub(&home, repo)).transpose()?.flatten();
+        warnings.extend(withheld.map(|it| it.with_hint()).filter(|it| !warnings.contains(it)));
+        let (root, linked) = (git.top()?, linked.map(|repo| leeway.accepted(&home, repo)).transpose()?);
         let mut settings = linked
             .as_ref()
             .map_or_else(|| Settings::new(String::new(), ReviewPolicy::Person), |it| it.settings.clone());
         settings.verify = config.verify.clone().or(settings.verify).filter(|command| !command.trim().is_empty());
         let key = &config::digest(root.as_os_str().as_encoded_bytes())[..8];
         let repo = Repo::unlinked(root, git.common_dir(), key, settings);
-        let known = linked.as_ref().unwrap_or(&repo);
-        let (user, sandbox) = (git.person_for(&client.agent_in(known)), leeway.sandbox(&home, &config, known)?);
-        warnings
-            .extend(leeway.withheld_by_hub(&home, known)?.map(|it| it.with_hint()).filter(|it| !warnings.contains(it)));
+        let user = git.person_for(&client.agent_in(linked.as_ref().unwrap_or(&repo)));
+        let sandbox = leeway.sandbox(&home, &config, &repo.settings);
         let knowledge = match linked {
             Some(linked) => Knowledge::Linked { client: client.clone(), repo: linked.slug },
             None => Knowledge::of_unlinked(&home, &git, &repo)?,

@@ -21,14 +21,22 @@ pub struct Leeway {
 }
 
 impl Leeway {
-    /// Fails where a hub's commands would run with no sandbox, and the user has not accepted them.
-    pub fn sandbox(&self, home: &Home, config: &Config, repo: &Repo) -> Result<Option<Sandbox>> {
-        let sandbox = Sandbox::new(home, config);
-        match (self.withheld_by_hub(home, repo)?, self.no_sandbox) {
-            (Some(withheld), true) => Err(withheld),
-            (Some(_), false) => Ok(Some(sandbox)),
-            (None, no_sandbox) => Ok((!no_sandbox).then(|| sandbox.opened_by(&repo.settings))),
+    /// `settings` come from [`Self::accepted`].
+    pub fn sandbox(&self, home: &Home, config: &Config, settings: &Settings) -> Option<Sandbox> {
+        (!self.no_sandbox).then(|| Sandbox::new(home, config).opened_by(settings))
+    }
+
+    /// `repo`, less what its hub sets and the user has not accepted. Fails if that is a command with no sandbox.
+    pub fn accepted(&self, home: &Home, mut repo: Repo) -> Result<Repo> {
+        match self.withheld_by_hub(home, &repo)? {
+            Some(withheld) if self.no_sandbox => return Err(withheld),
+            Some(_) => {
+                let Settings { network, ports, readable, copy, .. } = &mut repo.settings;
+                (*network, *ports, *readable, *copy) = Default::default();
+            }
+            None => {}
         }
+        Ok(repo)
     }
 
     /// What of a hub's settings for `repo` waits for the user's acceptance, if anything does.
@@ -47,7 +55,8 @@ impl Leeway {
 
 /// The settings of a repo on a hub that open the sandbox or name a command, as a file to accept.
 pub fn hub_layer(repo: &Repo) -> Result<Option<Layer>> {
-    let Settings { network, ports, readable, verify, prepare, .. } = &repo.settings;
+    let Settings { network, ports, readable, copy, verify, prepare, .. } = &repo.settings;
+    let readable = [&readable[..], copy].concat();
     let commands =
         Some(Vec::from_iter([prepare, verify].into_iter().flatten().cloned()).join("\n")).filter(|it| !it.is_empty());
     let text =

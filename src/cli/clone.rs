@@ -188,7 +188,7 @@ pub async fn allow(context: &Context, args: AllowArgs) -> Result<()> {
         }
     };
     let mut layers = config::repo_layers(&context.env, root.as_deref().map(settings_folder).as_deref(), None, true)?;
-    if let Some(repo) = repo.filter(|repo| repo.path.is_none()) {
+    if let Some(repo) = repo {
         context.client()?.fetch(&repo, &[]).await?;
         layers.extend(crate::work::committed_settings(&repo)?.into_iter().chain(hub_layer(&repo)?));
     }

@@ -221,6 +221,7 @@ async fn ask(context: &Context, args: AskArgs) -> Result<()> {
     }
     // A task for a repo on this machine is not for the hub to see.
     if let [lone] = &args.arguments[..]
+        && !lone.trim().contains(char::is_whitespace)
         && let Ok(repo) = context
             .repo_here()
             .await?

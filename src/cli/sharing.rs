@@ -11,8 +11,9 @@ use super::output::remark;
 use super::progress::patiently;
 use super::settings::{accept_own_settings, describe};
 use crate::error::{Error, Result};
+use crate::forge::adopt_clone;
 use crate::forge::ops::{RepoAdd, RepoGrant, RepoLeave, RepoTrack};
-use crate::git::{Git, Remote};
+use crate::git::Remote;
 use crate::protocol::{Repo, Role};
 use crate::work;
 
@@ -41,6 +42,7 @@ pub async fn clone(context: &Context, name: String, dir: Option<PathBuf>) -> Res
         let cloning =
             hub.with_git(client.caller(), &repo, move |hub| hub.clone_for_the_user(&branch, &target, &settings));
         patiently("Cloning", cloning).await?;
+        adopt_clone(&mut repo.clone(), &path)?;
     } else {
         Remote::on_disk(&repo.git_dir.to_string_lossy()).clone_for_the_user(&branch, &path, &[])?;
     }
@@ -81,12 +83,6 @@ pub async fn publish(context: &Context, args: PublishArgs) -> Result<()> {
             "Changes now land on the hub. `{}` follows the remote `{remote}`, so `git pull` brings them.",
             repo.settings.branch
         ));
-    }
-    let hooks = Git::open(&repo.git_dir)?.hooks_dir();
-    if !repo.settings.copy.is_empty() || ["pre-commit", "commit-msg"].iter().any(|name| hooks.join(name).exists()) {
-        remark(
-            "warning: Your clone's commit hooks and `--copy` files stay here, and workers go without them. Have `--prepare` or `--verify` do their part.",
-        );
     }
     Ok(())
 }

@@ -6,7 +6,7 @@ use std::sync::{Arc, PoisonError, RwLock};
 use tokio::sync::watch;
 
 use super::ops::{self, Operation};
-use super::{Forge, Interest, RemoteForge, no_hub};
+use super::{Forge, Interest, RemoteForge, adopt_clone, no_hub};
 use crate::error::{Error, ErrorKind, Result};
 use crate::git::{self, Git};
 use crate::protocol::{AgentId, Caller, CommitId, Repo};
@@ -101,8 +101,13 @@ impl Client {
         if let Some(repo) = at(&git_dir) {
             return Ok(Some(repo.clone()));
         }
-        let (common_dir, origin, remotes) = match Git::open(&git_dir) {
-            Ok(git) => (git.common_dir(), git.setting("remote.origin.url"), git.remote_urls()),
+        let (common_dir, origin, remotes, root) = match Git::open(&git_dir) {
+            Ok(git) => (
+                git.common_dir(),
+                git.setting("remote.origin.url"),
+                git.remote_urls(),
+                git.work_tree().map(Path::to_owned),
+            ),
             Err(_) => return Ok(None),
         };
         let origin = || Path::new(origin?.trim_start_matches("file://")).canonicalize().ok();
@@ -112,7 +117,9 @@ impl Client {
         let on_the_hub =
             self.hub().and_then(|hub| remotes.into_iter().find(|url| hub.address().slug_in(url).is_some()));
         let Some(name) = on_the_hub else { return Ok(None) };
-        self.call(ops::RepoGet { name }).await.map(Some)
+        let mut repo = self.call(ops::RepoGet { name }).await?;
+        root.map(|root| adopt_clone(&mut repo, &root)).transpose()?;
+        Ok(Some(repo))
     }
 
     /// The same, for work that can go on without the hub. What keeps that from answering is told to `warn`.

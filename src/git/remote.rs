@@ -29,6 +29,10 @@ impl Remote<'_> {
         let stalls = ["http.lowSpeedLimit=1", "http.lowSpeedTime=300"];
         let settings =
             settings.into_iter().chain(stalls).chain(direct).filter(|_| self.is_a_hub).flat_map(|it| ["-c", it]);
+        // A mirror borrows the user's hooks, which are for commits in a sandbox and not for this.
+        let settings = settings.chain(
+            ["-c", "core.hooksPath=/dev/null"].into_iter().filter(|_| self.is_a_hub && args.first() != Some(&"clone")),
+        );
         let command = GitCommand::new(place, header.as_deref().into_iter().chain(settings).chain(args.iter().copied()));
         command
             .env("ZZ_HEADER", format!("Authorization: {}", self.authorization.unwrap_or_default()))
@@ -173,6 +177,15 @@ impl Git {
         ];
         let wanted: String = refs.iter().map(|(name, id)| format!("+{id}:{name}\n")).collect();
         GitCommand::new(self.repo.common_dir(), args).arg(source).input(wanted).run().map(drop)
+    }
+
+    pub fn use_hooks_of(&self, clone: Option<&Path>) -> Result<()> {
+        let Some(hooks) = clone.and_then(|clone| Some(Self::open(clone).ok()?.hooks_dir())) else { return Ok(()) };
+        if self.hooks_dir() == hooks {
+            Ok(())
+        } else {
+            self.run(["config", "core.hooksPath", &hooks.to_string_lossy()]).map(drop)
+        }
     }
 
     pub fn is_shallow(&self) -> bool {

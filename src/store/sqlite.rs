@@ -1,7 +1,8 @@
 //! The only place that opens SQLite.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
 use rusqlite::types::{Assign, Null, ValueRef};
@@ -22,11 +23,25 @@ pub struct Sqlite {
     path: PathBuf,
     holds: Holds,
     idle: Mutex<Vec<Connection>>,
+    /// Held by the thread that writes.
+    group: Mutex<Option<Group>>,
+    waiting: AtomicUsize,
 }
+
+/// The writes of threads that queued behind each other, as savepoints of one transaction, so that they share a sync of
+/// the disk. None of them hears that it is committed until all are.
+struct Group {
+    connection: Connection,
+    size: usize,
+    outcome: Arc<OnceLock<Result<()>>>,
+}
+
+const GROUP_SIZE: usize = 64;
+const IDLE_CONNECTIONS: usize = 16;
 
 impl Sqlite {
     pub fn new(path: &Path, holds: Holds) -> Self {
-        Self { path: path.to_owned(), holds, idle: Mutex::default() }
+        Self { path: path.to_owned(), holds, idle: Mutex::default(), group: Mutex::default(), waiting: 0.into() }
     }
 
     fn connect(&self) -> rusqlite::Result<Connection> {
@@ -69,26 +84,86 @@ fn wait_for_writer(tries: i32) -> bool {
     tries < 7000
 }
 
+fn run(connection: &Connection, sql: &str) -> rusqlite::Result<()> {
+    connection.prepare_cached(sql)?.execute([]).map(drop)
+}
+
+impl Sqlite {
+    fn start(&self, begin: &str) -> Result<Connection> {
+        let idle = self.idle.lock().unwrap_or_else(PoisonError::into_inner).pop();
+        let started = idle.map_or_else(|| self.connect(), Ok).and_then(|it| run(&it, begin).map(|()| it));
+        started.map_err(|cause| self.explain(&cause))
+    }
+
+    fn put_back(&self, connection: Connection) {
+        if connection.is_autocommit() || run(&connection, "ROLLBACK").is_ok() {
+            let mut idle = self.idle.lock().unwrap_or_else(PoisonError::into_inner);
+            (idle.len() < IDLE_CONNECTIONS).then(|| idle.push(connection));
+        }
+    }
+}
+
 impl Database for Sqlite {
     fn begin(&self, access: Access) -> Result<Box<dyn Transaction + '_>> {
-        let idle = self.idle.lock().unwrap_or_else(PoisonError::into_inner).pop();
-        let connection = idle.map_or_else(|| self.connect(), Ok).map_err(|cause| self.explain(&cause))?;
-        let open = Open { database: self, connection: Some(connection) };
-        open.execute(if access == Access::Read { "BEGIN" } else { "BEGIN IMMEDIATE" }, &[])?;
+        if access == Access::Read {
+            return Ok(Box::new(Open { database: self, reader: Some(self.start("BEGIN")?), writer: None }));
+        }
+        self.waiting.fetch_add(1, Ordering::SeqCst);
+        let mut group = self.group.lock().unwrap_or_else(PoisonError::into_inner);
+        self.waiting.fetch_sub(1, Ordering::SeqCst);
+        let joins = group.is_some();
+        if !joins {
+            *group = Some(Group { connection: self.start("BEGIN IMMEDIATE")?, size: 0, outcome: Arc::default() });
+        }
+        let open = Open { database: self, reader: None, writer: Some(group) };
+        joins.then(|| open.execute("SAVEPOINT one", &[])).transpose()?;
         Ok(Box::new(open))
     }
 }
 
+/// It has one of the two, until it ends.
 struct Open<'a> {
     database: &'a Sqlite,
-    /// Taken only by `drop`.
-    connection: Option<Connection>,
+    reader: Option<Connection>,
+    writer: Option<MutexGuard<'a, Option<Group>>>,
 }
 
 impl Open<'_> {
     fn with<T>(&self, action: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
-        let connection = self.connection.as_ref().ok_or(rusqlite::Error::InvalidQuery);
+        let of_the_group = || Some(&self.writer.as_ref()?.as_ref()?.connection);
+        let connection = self.reader.as_ref().or_else(of_the_group).ok_or(rusqlite::Error::InvalidQuery);
         connection.and_then(action).map_err(|cause| self.database.explain(&cause))
+    }
+
+    fn end(&mut self, keeps: bool) -> Result<()> {
+        let database = self.database;
+        self.reader.take().into_iter().for_each(|connection| database.put_back(connection));
+        let Some((mut group, mut turn)) = self.writer.take().and_then(|mut turn| Some((turn.take()?, turn))) else {
+            return Ok(());
+        };
+        let steps: &[&str] = match (group.size > 0, keeps) {
+            (true, true) => &["RELEASE one"],
+            (true, false) => &["ROLLBACK TO one", "RELEASE one"],
+            (false, true) => &[],
+            (false, false) => {
+                database.put_back(group.connection);
+                return Ok(());
+            }
+        };
+        // These fail if an error has rolled back the whole transaction, and with it the others' writes.
+        let ended = steps.iter().try_for_each(|sql| run(&group.connection, sql));
+        group.size += 1;
+        let outcome = group.outcome.clone();
+        if ended.is_ok() && group.size < GROUP_SIZE && database.waiting.load(Ordering::SeqCst) > 0 {
+            *turn = Some(group);
+        } else {
+            let committed = ended.and_then(|()| run(&group.connection, "COMMIT"));
+            database.put_back(group.connection);
+            let _ = outcome.set(committed.map_err(|cause| database.explain(&cause)));
+        }
+        drop(turn);
+        // A refusal waits too, as it may rest on what the others wrote.
+        outcome.wait().clone()
     }
 }
 
@@ -120,16 +195,14 @@ impl Transaction for Open<'_> {
         self.with(|connection| connection.execute_batch(&format!("{script}; PRAGMA user_version = {version}")))
     }
 
-    fn commit(self: Box<Self>) -> Result<()> {
-        self.execute("COMMIT", &[])
+    fn commit(mut self: Box<Self>) -> Result<()> {
+        self.end(true)
     }
 }
 
 impl Drop for Open<'_> {
     fn drop(&mut self) {
-        let reusable =
-            self.connection.take().filter(|open| open.is_autocommit() || open.execute_batch("ROLLBACK").is_ok());
-        self.database.idle.lock().unwrap_or_else(PoisonError::into_inner).extend(reusable);
+        let _ = self.end(false);
     }
 }
 
@@ -150,5 +223,37 @@ impl ToSql for Value {
             Self::Text(text) => text.to_sql(parameter),
             Self::Bytes(bytes) => bytes.to_sql(parameter),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn writes_that_share_a_commit_are_each_kept_or_undone_by_themselves() {
+        let folder = tempfile::tempdir().unwrap();
+        let database = Sqlite::new(&folder.path().join("test.db"), Holds::Queue);
+        let first = database.begin(Access::Write).unwrap();
+        first.migrate("CREATE TABLE numbers (n)", 1).unwrap();
+        let count = |sql: &str| database.begin(Access::Read).unwrap().query(sql, &[]).unwrap().len();
+        std::thread::scope(|scope| {
+            for number in 0..8_i64 {
+                let (database, count) = (&database, &count);
+                scope.spawn(move || {
+                    let write = database.begin(Access::Write).unwrap();
+                    write.execute("INSERT INTO numbers VALUES (?1)", &[number.into()]).unwrap();
+                    if number % 2 == 0 {
+                        write.commit().unwrap();
+                        assert_eq!(count(&format!("SELECT n FROM numbers WHERE n = {number}")), 1);
+                    }
+                });
+            }
+            while database.waiting.load(Ordering::SeqCst) < 8 {
+                std::thread::yield_now();
+            }
+            first.commit().unwrap();
+        });
+        assert_eq!(count("SELECT n FROM numbers"), 4);
     }
 }

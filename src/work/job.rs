@@ -204,7 +204,8 @@ impl Job {
 
     pub fn checkout(&self, repo: &Repo, purpose: Purpose) -> Result<Checkout> {
         let at = &self.worker.at;
-        let sandbox = at.leeway.sandbox(&at.home, &self.settings()?.config, repo)?;
+        let repo = &at.leeway.accepted(&at.home, repo.clone())?;
+        let sandbox = at.leeway.sandbox(&at.home, &self.settings()?.config, &repo.settings);
         Pool::new(&at.home, repo, sandbox, &at.env, &self.cancel)?
             .acquire(purpose, &self.git()?.person_for(&at.client.agent_in(repo)))
     }

@@ -65,16 +65,17 @@ impl Surroundings {
 /// The user's settings under those of `repo`, which never come from a change.
 pub fn settings_of(sources: &Sources, repo: &Repo) -> Result<Setup> {
     let mut layers = sources.layers(repo.path.as_deref())?;
-    if repo.path.is_none() {
-        layers.extend(committed_settings(repo)?);
-    }
+    layers.splice(..0, committed_settings(repo)?);
     let mut setup = sources.setup(repo.path.as_deref(), layers)?;
     setup.warnings.extend(sources.leeway.withheld_by_hub(&sources.home, repo)?.map(|it| it.with_hint()));
     Ok(setup)
 }
 
-/// The config file on the branch of a repo that has no clone.
+/// The config file on the branch, unless the repo is a linked clone. A clone of a hub's repo may be behind.
 pub fn committed_settings(repo: &Repo) -> Result<Option<Layer>> {
+    if repo.path.is_some() && repo.hub.is_none() {
+        return Ok(None);
+    }
     let git = Git::open(&repo.git_dir)?;
     let committed = git.file(git.tree_of(&git.tip(&repo.settings.branch)?)?, CONFIG_PATH)?;
     let text = committed.map(|bytes| config::read_text(&bytes[..], CONFIG_PATH, limits::INPUT_FILE_BYTES));

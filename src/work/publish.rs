@@ -4,8 +4,8 @@ use serde::Serialize;
 
 use super::{Surroundings, gc};
 use crate::error::{Error, ErrorKind, Result};
-use crate::forge::Client;
 use crate::forge::ops::{AskList, LaneList, LaneLog, Record, RepoImport, RepoLeave, RepoReceive, TranscriptRead};
+use crate::forge::{Client, adopt_clone};
 use crate::git::Git;
 use crate::protocol::{AgentId, Repo, SettingsPatch, Transit, to_payload};
 
@@ -52,10 +52,11 @@ pub async fn publish(
             Ok(()) => {}
         }
     }
-    let (there, git) = (Repo { transit: None, ..there }, Git::open(&repo.git_dir)?);
+    let (mut there, git) = (Repo { transit: None, ..there }, Git::open(&repo.git_dir)?);
     let url = there.url().unwrap_or_default();
     let remote =
         repo.path.as_ref().map(|_| git.become_a_clone(&url, &repo.settings.branch, git_settings)).transpose()?;
+    repo.path.as_ref().map(|clone| adopt_clone(&mut there, clone)).transpose()?;
     mark(Some(Transit::Left)).await?;
     Ok(Published { repo: there, remote })
 }
@@ -66,8 +67,7 @@ async fn send(at: &Surroundings, repo: &Repo, name: String, public: bool, parts:
     gc::reclaim(at, repo, std::time::Duration::ZERO, &mut Default::default())?;
     let (here, source, branch) = (at.client.here(), repo.git_dir.clone(), repo.settings.branch.clone());
     let same: SettingsPatch = serde_json::from_value(to_payload(&repo.settings)).unwrap_or_default();
-    let (settings, is_sha256) =
-        (SettingsPatch { copy: None, public: Some(public), ..same }, Git::open(&source)?.is_sha256());
+    let (settings, is_sha256) = (SettingsPatch { public: Some(public), ..same }, Git::open(&source)?.is_sha256());
     let there = parts.hub.call(RepoReceive { name, settings, created_at: repo.created_at, is_sha256 }).await?;
     if there.transit.is_none() {
         return Ok(there);

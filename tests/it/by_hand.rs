@@ -12,6 +12,7 @@ fn claim(world: &World, repo: &str) -> String {
 #[test]
 fn every_kind_of_file_change_lands_exactly_as_staged() {
     let world = World::empty();
+    world.join_the_chosen_forge();
     let slug = text(&world.json(&["repo", "create", "hello", "--description", "Greets"])["slug"]);
     assert_eq!(slug, "you@example.com/hello");
     world.zz(&["repo", "clone", &slug, "."]).ok();
@@ -48,7 +49,7 @@ fn every_kind_of_file_change_lands_exactly_as_staged() {
 
 #[test]
 fn work_submitted_from_the_linked_clone_itself_lands_there() {
-    let world = World::linked(&["--verify", "grep -q four a.txt"]);
+    let world = World::linked_here(&["--verify", "grep -q four a.txt"]);
     let submit = claim(&world, "app");
     world.sh(&format!("echo four >>a.txt; git add -A; {submit}"));
     world.approve(&world.the("changeset_review", "open")).says("landed on main");

@@ -34,6 +34,7 @@ fn workers_that_share_a_queue_do_each_task_once() {
 #[test]
 fn a_killed_workers_task_comes_back_with_its_files_and_its_commands_end() {
     let (world, finish) = (World::linked(&[]), "echo second >second.txt");
+    world.expect_a_death();
     let gate = world.gate();
     let id =
         world.post(&format!("if [ -e first.txt ]; then {finish}; else echo first >first.txt; {}; fi", gate.command()));
@@ -42,6 +43,7 @@ fn a_killed_workers_task_comes_back_with_its_files_and_its_commands_end() {
     worker.signal(Signal::KILL);
     worker.finish();
     gate.wait_for_visitors_to_end();
+    world.wait_for_the_dead();
     assert_eq!(json!([world.ask(&id)["status"], world.ask(&id)["attempts"]]), json!(["open", 0]));
 
     // Another task takes the dead worker's checkout first.

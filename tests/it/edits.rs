@@ -67,7 +67,7 @@ fn paths_outside_the_checkout_are_refused_with_its_root_named() {
 #[test]
 fn a_model_without_tools_works_in_whole_files() {
     let world = World::with_files(&[("calc.py", "a = 1\r\nb = 2\r\n"), ("other.py", "keep = 1\n")]);
-    world.zz(&["repo", "add", "--review", "any"]).ok();
+    world.link(&["--review", "any"]);
     let model = world.ollama(false, |request| match request.last() {
         last if last.starts_with("Review this change.") => say("APPROVE: it is right."),
         last if last.contains("already exists") => say("other.py\n```\nkeep = 1\nmore = 2\n```"),

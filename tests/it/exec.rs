@@ -5,7 +5,7 @@ use crate::support::*;
 #[test]
 fn the_program_gets_the_prompt_and_the_task_and_hears_of_a_failed_verify() {
     let world = World::with_files(&[("AGENTS.md", "Use tabs.\n")]);
-    world.zz(&["repo", "add", "--review", "any", "--verify", "! grep first out || ! echo 'Not that'"]).ok();
+    world.link(&["--review", "any", "--verify", "! grep first out || ! echo 'Not that'"]);
     let task = "Quote '$(touch ~/ran)' and\n\"this\"";
     let id = world.post(task);
     let program = r#"cat >~/prompt; printf %s "$ZZ_TASK" >~/task; if [ -e out ]; then echo second; else echo first; fi >new; mv new out"#;

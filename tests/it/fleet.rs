@@ -82,7 +82,7 @@ fn a_change_that_is_cancelled_while_it_rides_in_a_batch_never_lands() {
 
 #[test]
 fn a_dirty_file_holds_up_only_its_own_change_of_a_batch() {
-    let world = World::linked(&["--review", "any"]);
+    let world = World::linked_here(&["--review", "any"]);
     let ids = approved(&world, &["touch c", "echo theirs >b.txt", "touch d"].map(str::to_owned));
     world.write("b.txt", "mine");
     land(&world, "").says("uncommitted changes in b.txt");
@@ -91,7 +91,7 @@ fn a_dirty_file_holds_up_only_its_own_change_of_a_batch() {
 
 #[test]
 fn landed_commits_are_signed_if_the_user_signs_and_wait_if_that_fails() {
-    let world = World::linked(&["--review", "any"]);
+    let world = World::linked_here(&["--review", "any"]);
     let ids = approved(&world, &touching("c d"));
     // It answers as GnuPG does, and signs with the length of what it is given.
     let signer = "printf '\\n[GNUPG:] SIG_CREATED D\\n' >&2; printf -- '-----BEGIN PGP SIGNATURE-----\\n%s\\n-----END PGP SIGNATURE-----\\n' $(wc -c)";
@@ -110,7 +110,7 @@ fn landed_commits_are_signed_if_the_user_signs_and_wait_if_that_fails() {
 #[test]
 fn ten_changes_that_each_append_a_function_and_an_import_all_land_with_no_model() {
     let world = World::with_files(&[("lib.py", "import abc\n\n\ndef first():\n    return 0\n")]);
-    world.zz(&["repo", "add", "--review", "any"]).ok();
+    world.link(&["--review", "any"]);
     let modules = ["sys", "os", "json", "re", "math", "io", "csv", "time", "glob", "os"];
     let task = |(at, module)| {
         format!("sed -i '1a import {module}' lib.py; printf '\\n\\ndef f{at}():\\n    return {module}\\n' >>lib.py")
@@ -252,7 +252,7 @@ fn one_jobs_rate_limit_holds_back_the_others() {
 
 #[test]
 fn gc_saves_unsubmitted_work_spares_what_is_in_use_and_says_what_it_freed() {
-    let world = World::linked(&["--prepare", "head -c 3000000 /dev/zero >cache.log"]);
+    let world = World::linked_here(&["--prepare", "head -c 3000000 /dev/zero >cache.log"]);
     let (gate, done) = (world.gate(), world.gate());
     let [busy, killed] = [&done, &gate].map(|gate| {
         let id = world.post(&format!("echo work >>draft; {}", gate.command()));
@@ -285,7 +285,7 @@ fn gc_saves_unsubmitted_work_spares_what_is_in_use_and_says_what_it_freed() {
 
 #[test]
 fn files_that_a_killed_landing_wrote_do_not_hold_up_a_batch_that_differs() {
-    let world = World::linked(&["--review", "any"]);
+    let world = World::linked_here(&["--review", "any"]);
     let gate = world.gate();
     let ids = approved(
         &world,

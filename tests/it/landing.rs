@@ -48,8 +48,10 @@ fn a_task_cancelled_during_verify_never_lands() {
 #[test]
 fn a_landing_killed_during_verify_is_finished_by_the_next_coordinator() {
     let world = World::linked(&[]);
+    world.expect_a_death();
     let (id, gate, approver) = landing_at_a_gate(&world, "echo x >x");
     drop(approver);
+    world.wait_for_the_dead();
     gate.open();
     world.work(&["--scope", "coordinator"]).ok();
     assert_eq!(world.landed(), [id]);
@@ -60,13 +62,16 @@ fn a_change_lands_once_whichever_side_of_the_branchs_move_a_kill_comes() {
     for moment in ["prepared", "committed"] {
         let world = World::linked(&[]);
         let (gate, (id, review)) = (world.gate(), world.propose("echo four >>a.txt"));
+        world.expect_a_death();
         let hook = format!("if [ $1 = {moment} ] && grep -q refs/heads/main; then {}; fi", gate.command());
-        world.write_script(".git/hooks/reference-transaction", &hook);
+        let repo = world.repo_dir();
+        world.write_script(&format!("{repo}/hooks/reference-transaction"), &hook);
         let approver = world.start(&["ask", "answer", &review, "--grant"]);
         gate.wait_for(1);
         drop(approver);
         gate.open();
-        wait_until("git has unlocked the branch", || !world.exists(".git/refs/heads/main.lock"));
+        wait_until("git has unlocked the branch", || !world.exists(&format!("{repo}/refs/heads/main.lock")));
+        world.wait_for_the_dead();
         world.work(&["--scope", "coordinator"]).ok();
         assert_eq!(world.landed(), [&*id], "{moment}");
         assert_eq!(world.lane_of(&id)["status"], "merged");

@@ -15,6 +15,7 @@ mod edits;
 mod exec;
 mod fleet;
 mod hosted;
+mod hub;
 mod ladder;
 mod landing;
 mod nested;

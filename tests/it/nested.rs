@@ -8,7 +8,7 @@ fn with_submodule() -> World {
     world.sh("git config --global protocol.file.allow always; git init -q ../lib; cd ../lib
         echo good >state; git add -A; git commit -qm Good; cd ../app
         git submodule -q add ../lib; git commit -qm Lib; git config --remove-section submodule.lib");
-    world.zz(&["repo", "add", "--verify", "grep -q good lib/state"]).ok();
+    world.link(&["--verify", "grep -q good lib/state"]);
     world
 }
 

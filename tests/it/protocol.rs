@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use zz::config::Home;
 use zz::forge::ops::*;
-use zz::forge::{Client, LocalForge};
+use zz::forge::{Client, LocalForge, Login, RemoteForge};
 use zz::git::{Change, EntryKind, Git, Version};
 use zz::protocol::{AskId, AskStatus, Caller, Check, Slug, Task, Ticket, Verdict};
 
@@ -186,16 +186,23 @@ impl Trial {
 async fn the_forge_takes_exactly_the_requests_that_the_protocol_allows() {
     for seed in 0..4 {
         let world = World::small();
+        let is_on_a_hub = world.join_the_chosen_forge().is_some();
         let repo = text(&world.json(&["repo", "create", "trial", "--verify", "true"])["slug"]);
-        let forge = LocalForge::open(&Home::at(world.root.join("home/.zz"))).unwrap();
+        let home = Home::at(world.root.join("home/.zz"));
+        let forge = LocalForge::open(&home).unwrap();
         let client = Client::new(Arc::new(forge), Caller { agent: "you@example.com".into(), autonomous: false });
-        let git = Git::open(&client.call(RepoGet { name: repo.clone() }).await.unwrap().git_dir).unwrap();
+        client.connect(Login::load(&home).unwrap().map(|login| RemoteForge::new(login.into(), &home)));
+        let found = client.call(RepoGet { name: repo.clone() }).await.unwrap();
+        assert_eq!(found.hub.is_some(), is_on_a_hub);
+        client.fetch(&found, &[]).await.unwrap();
+        let git = Git::open(&found.git_dir).unwrap();
         let mut trial =
             Trial { client, repo: repo.into(), git, tasks: Vec::new(), random: fastrand::Rng::with_seed(seed) };
         for _ in 0..300 {
             trial.step().await;
             trial.check().await;
         }
+        trial.client.fetch(&found, &[]).await.unwrap();
         let log = trial
             .git
             .log(None, &trial.git.tip("main").unwrap())

@@ -75,7 +75,8 @@ fn two_reviewers_get_different_changes_and_a_skipped_one_is_released() {
     let held = || reviews.each_ref().map(|id| world.ask(id)["status"] == "claimed");
     let mut first = Terminal::open(&world, &["review"]);
     wait_until("the first is held", || held() == [true, false, false]);
-    let mut second = Terminal::open(&world, &["review", "--agent", "other@example.com"]);
+    let mut second = Terminal::open(&world, &[vec!["review"], world.become_a_colleague("other@example.com")].concat());
+    world.set_env("ZZ_ID", "");
     wait_until("the second is held", || held() == [true, true, false]);
     second.wait_for("+ two");
     first.wait_for("+ one").press("s").wait_for("+ three");
@@ -99,7 +100,7 @@ fn a_second_round_leaves_out_what_landed_in_between() {
 
 #[test]
 fn watched_repos_are_those_named_else_configured_else_here_and_served() {
-    let world = World::linked(&[]);
+    let world = World::linked_here(&[]);
     world.sh("for name in named listed served; do zz repo create $name; done");
     for name in ["app", "named", "listed", "served"] {
         world.zz(&["repo", "ask", name, &format!("Task of {name}")]).ok();
@@ -258,7 +259,7 @@ fn an_approved_change_lands_although_the_app_is_left_at_once() {
 
 #[test]
 fn opening_review_lands_what_waited_for_the_checkout() {
-    let world = World::linked(&[]);
+    let world = World::linked_here(&[]);
     let (id, review) = world.propose("echo x >>a.txt");
     world.write("a.txt", "mine\n");
     world.approve(&review).says("`zz review`");

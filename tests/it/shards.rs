@@ -28,7 +28,7 @@ fn hooks_run_once_and_what_they_change_lands() {
 fn a_filtered_file_is_stored_as_git_add_would_and_checked_out_whole() {
     let world = World::with_files(&[(".gitattributes", "*.big filter=rot\n")]);
     world.sh("for way in clean smudge; do git config filter.rot.$way 'tr a-z n-za-m'; done");
-    world.zz(&["repo", "add", "--verify", "grep -q hello data.big"]).ok();
+    world.link(&["--verify", "grep -q hello data.big"]);
     world.approve(&world.propose("echo hello >data.big").1);
     assert_eq!(world.sh("git cat-file blob main:data.big; cat data.big; git status --porcelain"), "uryyb\nhello");
 }
@@ -37,7 +37,7 @@ fn a_filtered_file_is_stored_as_git_add_would_and_checked_out_whole() {
 fn a_shallow_clone_works() {
     let world = World::with_files(&[("a.txt", "a\n")]);
     world.sh("echo b >>a.txt; git commit -qam Second; mv .git ../deep; rm a.txt; git clone -q --depth 1 file://$PWD/../deep .");
-    world.zz(&["repo", "add", "--verify", "git log"]).ok();
+    world.link(&["--verify", "git log"]);
     let (first, second) = (world.propose("echo x >x"), world.propose("echo y >y"));
     world.approve(&first.1);
     world.approve(&second.1);
@@ -123,11 +123,14 @@ fn a_kill_during_verify_saves_the_authors_files_and_not_verifys() {
     let world = World::linked(&[]);
     let gate = world.gate();
     world.zz(&["repo", "set", "--verify", &format!("touch report.xml; {}", gate.command())]).ok();
+    world.expect_a_death();
     let id = world.post("echo x >>x");
     let worker = world.start(&["work", "--exec", World::RUN_TASK]);
     gate.wait_for(1);
     drop(worker);
+    world.wait_for_the_dead();
     gate.open();
-    world.run_tasks().ok().says("left unsaved");
+    // A hub was sent the files before verify began.
+    world.run_tasks().ok().says(if Forge::chosen() == Forge::Local { "left unsaved" } else { "submitted" });
     assert_eq!((world.in_shard(&id, "x"), &world.lane_of(&id)["scope"]), ("x\nx".into(), &json!(["x"])));
 }

@@ -45,7 +45,7 @@ fn torture() {
     };
     let world = World::with_files(&[("lib.py", "def first():\n    return 0\n"), ("shared.txt", "none\n")]);
     world.configure(json!({ "lease_ms": 3000, "stall_seconds": 2 }));
-    world.zz(&["repo", "add", "--review", "any", "--verify", VERIFY]).ok();
+    world.link(&["--review", "any", "--verify", VERIFY]);
     world.sh("echo mine >notes; echo staged >kept; git add kept");
     let faults = Mutex::new(fastrand::Rng::with_seed(seed as u64));
     let _model = world.model(move |request| {

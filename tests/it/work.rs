@@ -7,7 +7,7 @@ use crate::support::*;
 #[test]
 fn an_ask_becomes_a_reviewed_verified_commit() {
     let world = World::with_files(&[("src/greet.sh", "echo helo\n"), ("AGENTS.md", "Keep it short.\n")]);
-    world.zz(&["repo", "add", "--review", "any", "--verify", "sh src/greet.sh"]).ok();
+    world.link(&["--review", "any", "--verify", "sh src/greet.sh"]);
     let model = world.model(scripted(vec![
         call("glob", json!({ "pattern": "*.sh" })),
         call("grep", json!({ "pattern": "hel+o" })),

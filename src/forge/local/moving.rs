@@ -1,6 +1,5 @@
 //! Both ends of `zz repo publish`. The repo takes no change at either until all of it has arrived.
 
-use super::repos::check_copies;
 use super::{Op, Server};
 use crate::error::{Error, Result};
 use crate::forge::ops::{AskList, Record, RepoImport, RepoLeave, RepoReceive, Serve};
@@ -36,7 +35,7 @@ impl Serve<RepoReceive> for Server {
         let settings = Settings::new("main".into(), ReviewPolicy::Person).patched(request.settings)?;
         let fresh =
             Repo::new(slug.clone(), self.caller.agent.clone(), self.new_git_dir(&slug), settings, request.created_at);
-        check_copies(&fresh)?;
+
         let (repo, replaced) = self.write(|op| {
             op.require_a_person("publish a repo")?;
             let replaced = match op.tx.repo(&slug)? {

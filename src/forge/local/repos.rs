@@ -145,14 +145,6 @@ fn checked_out_branch(git: &Git, place: &Path) -> Result<String> {
     })
 }
 
-pub(super) fn check_copies(repo: &Repo) -> Result<()> {
-    let is_there = |path: &&String| repo.path.as_ref().is_some_and(|clone| clone.join(path).is_file());
-    repo.settings.copy.iter().find(|path| !is_there(path)).map_or(Ok(()), |path| {
-        Err(Error::invalid(format!("`{path}` cannot be copied into checkouts: it is no file in a linked clone."))
-            .hint("Create it first. For a folder, list its files, or have `--prepare` make it."))
-    })
-}
-
 fn name_of_folder(place: &Path) -> String {
     let name = place.file_name().map(PathBuf::from).unwrap_or_default().display().to_string();
     let name = name.trim_end_matches(".git").replace(|c| !Slug::allows(c), "-");
@@ -170,8 +162,18 @@ impl Op<'_> {
         }
     }
 
+    /// With a hub, the files come from each worker's own clone.
+    fn check_copies(&self, repo: &Repo) -> Result<()> {
+        let is_there =
+            |path: &&String| self.is_on_a_hub() || repo.path.as_ref().is_some_and(|clone| clone.join(path).is_file());
+        repo.settings.copy.iter().find(|path| !is_there(path)).map_or(Ok(()), |path| {
+            Err(Error::invalid(format!("`{path}` cannot be copied into checkouts: it is no file in a linked clone."))
+                .hint("Create it first. For a folder, list its files, or have `--prepare` make it."))
+        })
+    }
+
     fn register(&self, repo: Repo) -> Result<Repo> {
-        check_copies(&repo)?;
+        self.check_copies(&repo)?;
         self.tx.save_repo(&repo)?;
         let objective = format!("Everything asked of {}", repo.slug.name());
         self.tx.save_lane(&self.new_lane(&repo, LaneId::root(), LaneId::root().to_string(), objective))?;
@@ -195,7 +197,7 @@ impl Op<'_> {
         let sets_copies = patch.copy.is_some();
         let repo = Repo { settings: repo.settings.patched(patch)?, ..repo };
         if sets_copies {
-            check_copies(&repo)?;
+            self.check_copies(&repo)?;
         }
         self.tx.save_repo(&repo)?;
         Ok(repo)

@@ -1,10 +1,12 @@
 //! This machine's copy of a hub's repo. It holds what workers need, and its branch follows the hub's.
 
 use std::fs::File;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::RemoteForge;
+use crate::config;
 use crate::error::{Context, Result};
 use crate::forge::ops::{AskGet, GitLog, RepoGet};
 use crate::git::{Git, Remote};
@@ -14,6 +16,21 @@ const PAUSES: [Duration; 2] = [Duration::from_millis(100), Duration::from_secs(1
 
 async fn apart<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     tokio::task::spawn_blocking(work).await.context("run git")?
+}
+
+/// The user's clone of a hub's repo. As with a linked one, workers keep out of it, and use its settings and hooks.
+pub(super) fn clone_of(repo: &Repo) -> Option<PathBuf> {
+    let path = PathBuf::from(std::fs::read_to_string(repo.git_dir.with_extension("clone")).ok()?);
+    path.join(".git").exists().then_some(path)
+}
+
+/// Makes that `clone`, unless the repo has one already.
+pub fn adopt_clone(repo: &mut Repo, clone: &Path) -> Result<()> {
+    if let (None, Some(path)) = (&repo.path, clone.canonicalize().ok().as_deref().and_then(Path::to_str)) {
+        config::write_file(&repo.git_dir.with_extension("clone"), path.as_bytes())?;
+        repo.path = Some(path.into());
+    }
+    Ok(())
 }
 
 impl RemoteForge {
@@ -44,11 +61,12 @@ impl RemoteForge {
         let log = self.ask(caller, GitLog { repo: repo.slug.clone(), commit: None, limit: 1 }).await?;
         let tip = log.into_iter().next().ok_or_else(|| self.wire.not_a_hub("the branch has no commit"))?.commit;
         let wanted = Vec::from_iter(commits.iter().map(|it| (*it).clone()).chain([tip.clone()]));
-        let (git_dir, branch) = (repo.git_dir.clone(), repo.settings.branch.clone());
+        let (git_dir, branch, clone) = (repo.git_dir.clone(), repo.settings.branch.clone(), repo.path.clone());
         self.with_git(caller, repo, move |hub| {
             let _held = &lock;
             let git = Git::open(&git_dir).or_else(|_| Git::init(&git_dir, &branch, tip.len() == 64))?;
             hub.fetch_commits(&git, wanted.iter().filter(|commit| !git.has_commit(commit)))?;
+            git.use_hooks_of(clone.as_deref())?;
             let name = format!("refs/heads/{branch}");
             if git.find_ref(&name).as_ref() == Some(&tip) { Ok(()) } else { Git::open(&git_dir)?.set_ref(&name, &tip) }
         })

@@ -15,6 +15,7 @@ use tokio::sync::{OnceCell, watch};
 
 pub use account::{Account, HubAddress, Login};
 pub use login::{PendingLogin, log_out};
+pub use mirror::adopt_clone;
 
 use super::ops::{Audience, Operation, Request, Response, ShardDiff, TokenDerive, TokenRevoke, Tool};
 use super::{Forge, Interest, new_secret};
@@ -26,6 +27,11 @@ use wire::{BRIEF, PATIENT, Wire};
 
 /// A token that could not be revoked by then expires by itself.
 const FAREWELL: Duration = Duration::from_secs(2);
+
+#[derive(serde::Deserialize)]
+struct About {
+    repo: Option<Slug>,
+}
 
 pub struct RemoteForge {
     account: Account,
@@ -106,7 +112,13 @@ impl RemoteForge {
         if body.len() > limits::BODY_BYTES {
             return Err(limits::body_too_large(limits::BODY_BYTES));
         }
-        let mut post = self.wire.post(&format!("/api/tools/{}", <&str>::from(tool)))?.body(body);
+        // The path names the repo, for the hub's log.
+        let repo = serde_json::from_slice(&body)
+            .ok()
+            .and_then(|About { repo }| repo)
+            .filter(|slug| slug.matches('/').count() == 1);
+        let place = repo.map(|slug| format!("/repos/{}", slug.in_url())).unwrap_or_default();
+        let mut post = self.wire.post(&format!("/api{place}/tools/{}", <&str>::from(tool)))?.body(body);
         if let Some(Identity { username, token }) = identity {
             post = post.bearer_auth(token.expose()).header("zz-actor", &**username);
         }
@@ -134,8 +146,9 @@ impl RemoteForge {
         if Slug::new(&repo.owner, repo.slug.name())? != repo.slug {
             return Err(self.wire.not_a_hub("a repo's name is not its owner's"));
         }
-        (repo.hub, repo.path, repo.upstream) = (Some(self.address().to_string()), None, None);
+        (repo.hub, repo.upstream) = (Some(self.address().to_string()), None);
         repo.git_dir = self.home.mirrors()?.join(format!("{}.git", repo.file_stem()));
+        repo.path = mirror::clone_of(repo);
         Ok(())
     }
 

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::HubAddress;
-use crate::error::{Error, ErrorKind, Result, causes};
+use crate::error::{Error, ErrorKind, Result};
 use crate::net::{self, Redirects};
 
 /// A cold Ladder of a large repo takes a while.
@@ -29,6 +29,10 @@ struct Reply<'a> {
 /// A result may be `null`.
 fn present<'a, D: serde::Deserializer<'a>>(from: D) -> Result<Option<&'a RawValue>, D::Error> {
     Deserialize::deserialize(from).map(Some)
+}
+
+fn root_of(error: &(dyn std::error::Error + 'static)) -> String {
+    std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
 }
 
 pub struct Wire {
@@ -69,7 +73,7 @@ impl Wire {
 
     async fn read(&self, response: Response) -> Result<String> {
         let status = response.status();
-        let body = response.bytes().await.map_err(|cause| self.lost(&causes(&cause.without_url())))?;
+        let body = response.bytes().await.map_err(|cause| self.lost(&root_of(&cause)))?;
         match serde_json::from_slice(&body) {
             Ok(Reply { error: Some(error), .. }) => Err(error),
             Ok(Reply { result: Some(result), .. }) if status.is_success() => Ok(result.get().to_owned()),
@@ -97,7 +101,7 @@ impl Wire {
                 }
                 Err(cause) => {
                     patience = if cause.is_connect() { patience } else { PATIENT };
-                    Err(self.lost(&causes(std::error::Error::source(&cause).unwrap_or(&cause))))
+                    Err(self.lost(&root_of(&cause)))
                 }
             };
             match outcome {

@@ -61,7 +61,12 @@ fn snapshots_are_made_listed_and_restored_after_a_preview() {
     let mut app = chat(&world, &[]);
     app.send("/snapshot create while it works", "Saved snapshot");
     world.write("a.txt", "bad\n");
-    app.press("/snapshot restore ").wait_for("ago  while it works").press("\t").enter("+ good").press("n");
+    app.press("/snapshot restore ")
+        .wait_for("ago  while it works")
+        .press("\t")
+        .enter("+ good")
+        .wait_for("Restore it.")
+        .press("n");
     app.wait_for("Nothing was changed");
     assert_eq!(world.read("a.txt"), "bad\n");
     let hash = text(&world.json(&["snap", "ls"])[0]["hash"]);

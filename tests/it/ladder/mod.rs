@@ -27,7 +27,7 @@ fn shop_in(world: World) -> World {
     world.write("shop/tax/rates.go", RATES);
     world.write("notes.txt", "Remember the milk.\n");
     world.commit("git init -q");
-    world.zz(&["repo", "add"]).ok();
+    world.link(&[]);
     world
 }
 

@@ -14,53 +14,6 @@ fn a_dump_has_every_rung_as_text_or_json() {
     world.zz(&["ladder", "dump", "--out", "absent/all.txt"]).fails("absent/all.txt");
 }
 
-/// Chromium, driven through WebDriver.
-struct Browser<'a> {
-    world: &'a World,
-    session: String,
-    _driver: Background,
-}
-
-impl<'a> Browser<'a> {
-    fn start(world: &'a World) -> Self {
-        let driver = world.start_program("chromedriver", &["--port=0"]);
-        driver.wait_for("started successfully on port ");
-        let port = driver.log().rsplit("on port ").next().unwrap().trim().trim_end_matches('.').to_owned();
-        let mut browser = Self { world, session: format!("http://127.0.0.1:{port}/session"), _driver: driver };
-        let mut args = vec!["--headless", "--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"];
-        args.extend(rustix::process::geteuid().is_root().then_some("--no-sandbox"));
-        let wanted = json!({ "capabilities": { "alwaysMatch": { "goog:chromeOptions": { "args": args } } } });
-        let id = text(&browser.post("", wanted)["sessionId"]);
-        browser.session += &format!("/{id}");
-        browser
-    }
-
-    fn post(&self, path: &str, body: Value) -> Value {
-        let args = ["--silent", "--fail-with-body", "--json", &body.to_string(), &format!("{}{path}", self.session)];
-        Ran::from(self.world.command("curl", &args).output().unwrap()).ok().json()["value"].clone()
-    }
-
-    fn act(&self, xpath: &str, action: &str, body: Value) {
-        let found = self.post("/element", json!({ "using": "xpath", "value": xpath }));
-        self.post(&format!("/element/{}/{action}", text(found.as_object().unwrap().values().next().unwrap())), body);
-    }
-
-    fn value_of(&self, expression: &str) -> String {
-        text(&self.post("/execute/sync", json!({ "script": format!("return {expression}"), "args": [] })))
-    }
-
-    #[track_caller]
-    fn wait_until_shown(&self, part: &str, is_shown: bool) {
-        wait_until(part, || self.value_of("document.body.innerText").contains(part) == is_shown);
-    }
-}
-
-impl Drop for Browser<'_> {
-    fn drop(&mut self) {
-        let _ = self.world.command("curl", &["--silent", "--request", "DELETE", &self.session]).output();
-    }
-}
-
 #[test]
 #[ignore = "needs Chromium and its driver"]
 fn the_page_folds_and_searches_in_a_browser_and_markup_stays_text() {
@@ -68,7 +21,7 @@ fn the_page_folds_and_searches_in_a_browser_and_markup_stays_text() {
     world.describe("shop/cart.py", "file", HOSTILE, &[]).ok();
     world.zz(&["ladder", "dump", "--format", "html", "--out", "../ladder.html"]).ok();
     let browser = Browser::start(&world);
-    browser.post("/url", json!({ "url": format!("file://{}/ladder.html", world.root.display()) }));
+    browser.open(&format!("file://{}/ladder.html", world.root.display()));
     browser.wait_until_shown("notes.txt", true);
     for is_shown in [true, false] {
         browser.act("//code[.='shop/']", "click", json!({}));

@@ -39,7 +39,10 @@ impl Postgres {
         let folder = tempfile::tempdir().unwrap().keep();
         let script = r#"read -r _; $AS pg_ctl -D "$0" -m immediate stop; rm -rf "$0""#;
         let mut keeper = Self::shell(script, &folder);
-        let server = Self { _keeper: keeper.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap(), folder };
+        let server = Self {
+            _keeper: keeper.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap(),
+            folder,
+        };
         // A language's own order of text, as most servers have.
         server.run(r#"$AS initdb -D "$0" -U zz -N -E UTF8 --locale=C --locale-provider=icu --icu-locale=en"#);
         server.resume();
@@ -49,7 +52,8 @@ impl Postgres {
     fn shell(script: &str, folder: &PathBuf) -> Command {
         let mut command = Command::new("sh");
         // PostgreSQL does not run as root.
-        let not_as_root = if rustix::process::geteuid().is_root() { "unshare --map-user=1000 --map-group=1000" } else { "" };
+        let not_as_root =
+            if rustix::process::geteuid().is_root() { "unshare --map-user=1000 --map-group=1000" } else { "" };
         command.args(["-c", script]).arg(folder).env("AS", not_as_root);
         command
     }
@@ -92,14 +96,25 @@ impl Hub {
     /// On PostgreSQL if that is the chosen forge.
     pub fn start(world: &World, flags: &[&str]) -> Self {
         let mut place = vec![format!("--data={}/hub", world.root.display())];
-        place.extend((Forge::chosen() == Forge::Postgres).then(|| format!("--database={}", Postgres::shared().new_database())));
+        place.extend(
+            (Forge::chosen() == Forge::Postgres).then(|| format!("--database={}", Postgres::shared().new_database())),
+        );
         Self::start_at(world, place, "127.0.0.1:0", flags)
     }
 
     pub fn start_at(world: &World, place: Vec<String>, listen: &str, flags: &[&str]) -> Self {
-        let words = ["hub", "--json", "--listen", listen].into_iter().chain(place.iter().map(String::as_str)).chain(flags.iter().copied());
+        let words = ["hub", "--json", "--listen", listen]
+            .into_iter()
+            .chain(place.iter().map(String::as_str))
+            .chain(flags.iter().copied());
         let process = world.start(&Vec::from_iter(words));
-        let ready = || process.log().lines().filter_map(|line| serde_json::from_str::<Value>(line).ok()).find(|it| it["time"].is_null());
+        let ready = || {
+            process
+                .log()
+                .lines()
+                .filter_map(|line| serde_json::from_str::<Value>(line).ok())
+                .find(|it| it["time"].is_null())
+        };
         wait_until("the hub listens", || ready().is_some());
         let ready = ready().unwrap();
         assert!(ready["error"].is_null(), "{ready}");

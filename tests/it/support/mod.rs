@@ -1,5 +1,6 @@
 //! What every test is made of.
 
+mod browser;
 pub mod http;
 mod hub;
 pub mod model;
@@ -9,8 +10,9 @@ mod world;
 
 use std::time::{Duration, Instant};
 
-pub use model::{Reply, bash, call, edit, obedient, read, say, scripted, write};
+pub use browser::Browser;
 pub use hub::{Forge, Hub, Postgres};
+pub use model::{Reply, bash, call, edit, obedient, read, say, scripted, write};
 pub use process::{Background, Gate, Ran};
 pub use rustix::process::Signal;
 pub use serde_json::{Value, json};

@@ -22,8 +22,8 @@ pub struct World {
     pub clone: PathBuf,
     env: RefCell<BTreeMap<String, String>>,
     files_made: Cell<u32>,
-/// Where the clone's repo is, unless that is on this machine.
-hub: OnceCell<Hub>,
+    /// Where the clone's repo is, unless that is on this machine.
+    hub: OnceCell<Hub>,
     /// Bound and not listening: the address of a provider that is not running.
     _closed_port: tokio::net::TcpSocket,
     _folder: TempDir,
@@ -52,7 +52,8 @@ impl World {
             clone: root.join("app"),
             root,
             env: RefCell::new(env.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()),
-            files_made: Cell::new(0), hub: OnceCell::new(),
+            files_made: Cell::new(0),
+            hub: OnceCell::new(),
             _closed_port: closed_port,
             _folder: folder,
         };
@@ -107,18 +108,33 @@ impl World {
         })
     }
 
+    /// The flags by which the next commands are `person`'s, who is a Maintainer.
+    pub fn become_a_colleague<'a>(&self, person: &'a str) -> Vec<&'a str> {
+        let Some(hub) = self.hub.get() else { return vec!["--agent", person] };
+        self.zz(&["repo", "grant", person, "maintainer"]).ok();
+        self.set_env("ZZ_ID", hub.id_of(self, person));
+        Vec::new()
+    }
+
     /// The git folder of the clone's repo, from the clone.
     pub fn repo_dir(&self) -> String {
         self.published_dir().unwrap_or_else(|| ".git".to_owned())
     }
 
     fn published_dir(&self) -> Option<String> {
-        let names = fs::read_dir(self.hub.get().map(|_| self.root.join("hub/repos"))?).ok()?.flatten().map(|entry| entry.file_name());
-        names.flat_map(|name| name.into_string()).find(|name| name.starts_with("app-")).map(|name| format!("../hub/repos/{name}"))
+        let names = fs::read_dir(self.hub.get().map(|_| self.root.join("hub/repos"))?)
+            .ok()?
+            .flatten()
+            .map(|entry| entry.file_name());
+        names
+            .flat_map(|name| name.into_string())
+            .find(|name| name.starts_with("app-"))
+            .map(|name| format!("../hub/repos/{name}"))
     }
 
     fn pull(&self) {
-        let script = r#"git fetch -q --prune $0 +main:refs/level '+refs/zz/*:refs/zz/*' '+refs/notes/*:refs/notes/*'; git merge -q --ff-only refs/level"#;
+        let script = r#"git fetch -q --prune $0 +refs/heads/main:refs/level '+refs/zz/*:refs/zz/*' '+refs/notes/*:refs/notes/*'
+            git fetch -q ~/.zz/mirrors/app-*.git 'refs/zz/rescued/*:refs/zz/rescued/*'; git merge -q --ff-only refs/level"#;
         self.published_dir().map(|dir| self.command("sh", &["-c", script, &dir]).output().unwrap());
     }
 
@@ -134,7 +150,11 @@ impl World {
 
     pub fn wait_for_the_dead(&self) {
         let is_noticed = || self.json(&["ask", "list", "--status", "claimed"]).as_array().unwrap().is_empty();
-        if Forge::chosen() == Forge::Local { assert!(is_noticed()) } else { super::wait_until("the lease is over", is_noticed) }
+        if Forge::chosen() == Forge::Local {
+            assert!(is_noticed())
+        } else {
+            super::wait_until("the lease is over", is_noticed)
+        }
     }
 
     pub fn set_env(&self, name: &str, value: impl ToString) {
@@ -213,9 +233,9 @@ impl World {
 
     pub fn try_sh(&self, script: &str) -> Ran {
         self.pull();
-let ran = self.command("sh", &["-ec", script]).output().unwrap().into();
-self.push();
-ran
+        let ran = self.command("sh", &["-ec", script]).output().unwrap().into();
+        self.push();
+        ran
     }
 
     /// `path` is relative to the clone.
@@ -233,12 +253,12 @@ ran
     #[track_caller]
     pub fn read(&self, path: &str) -> String {
         self.pull();
-fs::read_to_string(self.clone.join(path)).unwrap_or_else(|cause| panic!("{path}: {cause}"))
+        fs::read_to_string(self.clone.join(path)).unwrap_or_else(|cause| panic!("{path}: {cause}"))
     }
 
     pub fn exists(&self, path: &str) -> bool {
         self.pull();
-self.clone.join(path).exists()
+        self.clone.join(path).exists()
     }
 
     /// `zz run`, with a model that gives `replies` in turn.
