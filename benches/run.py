@@ -14,11 +14,14 @@ import startup
 import wake
 from harness import World
 
+import hub
 import ladder
 
 BENCHES = {
     bench.__name__: bench.measure for bench in (startup, asks, wake, ladder, retrieval, engine, screen, chat, fleet)
 }
+BENCHES["hub"] = hub.measure
+BENCHES["workers"] = hub.idle_workers
 BENCHES["landing"] = fleet.landing
 BENCHES["streaming"] = screen.while_agents_stream
 
