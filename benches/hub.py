@@ -39,7 +39,7 @@ ENABLED = false
 
 class Server:
     def __init__(self, pid: int, port: int, authorization: str) -> None:
-        self.pid, self.port, self.authorization = pid, port, authorization
+        self.pid, self.port, self.authorization, self.at_first = pid, port, authorization, 0.0
 
     def send(self, path: str, body: object, method: str = "POST") -> tuple[int, bytes]:
         connection = HTTPConnection("127.0.0.1", self.port)
@@ -93,6 +93,8 @@ def running(command: list[str], env: dict[str, str], port: int, health: str) -> 
                     server.send(health, None, "GET")
                     break
                 time.sleep(0.1)
+            time.sleep(3)
+            server.at_first = server.megabytes()
             yield server
         finally:
             process.terminate()
@@ -139,7 +141,7 @@ def each_second(count: int, work: Callable[[], object]) -> float:
 
 
 def zz_merges(world: World, server: Server, together: int) -> float:
-    """Each is approved, claimed, merged and landed, and the Ladder follows."""
+    """Each is approved, claimed, merged and landed, and at the end the Ladder has caught up."""
     count = max(together, MERGES)
     world.zz("repo", "ask", "--from-file=-", stdin="".join(f"echo new >{secrets.token_hex(8)}\n" for _ in range(count)))
     reviews = world.zz("work", "--until-idle", "--scope=contributor", "--jobs=2", RUN_TASK)["to_review"]
@@ -154,6 +156,7 @@ def zz_merges(world: World, server: Server, together: int) -> float:
             landed = server.call(f"{TOOLS}/land_finish", ticket | {"passed": [batch[-1]["commit"], None]})["result"]
             if [ask["status"] for ask in landed["settled"]] != ["granted"] * together:
                 raise SystemExit(f"Not all have landed: {landed}")
+        server.call(f"{TOOLS}/ladder_read", {"path": "_repo"})
 
     return each_second(count, merge)
 
@@ -194,18 +197,25 @@ def measure(world: World) -> None:
             mine, peer = ours.megabytes(), theirs.megabytes()
             report(f"Idle memory, {when}", f"{mine:.1f} MB", f"Gitea {peer:.1f} MB", mine / peer, 0.25)
 
+        report(
+            "Idle memory, new",
+            f"{ours.at_first:.1f} MB",
+            f"Gitea {theirs.at_first:.1f} MB",
+            ours.at_first / theirs.at_first,
+            0.25,
+        )
+        world.zz("repo", "create", "tasks")
+        theirs.call("/api/v1/user/repos", {"name": "tasks", "auto_init": True})
         memory("with the repo")
+        task, issue = {"kind": "work", "payload": {"description": "A bug"}}, {"title": "A bug"}
+        post, issues = "/api/repos/bench@example.com/tasks/tools/ask_post", "/api/v1/repos/bench/tasks/issues"
+        rates = [(ours.rate(post, task), theirs.rate(issues, issue)) for _ in range(ROUNDS)]
+        compare_rates(f"New tasks, {CLIENTS} clients", [rate for rate, _ in rates], [rate for _, rate in rates], 20)
         world.zz("ladder", "build")
         merges = [(zz_merges(world, ours, 1), zz_merges(world, ours, 50), gitea_merges(theirs)) for _ in range(3)]
         alone, together, pulls = map(list, zip(*merges, strict=True))
         compare_rates("Merges, one at a time", alone, pulls, 50)
         compare_rates("Merges, 50 waiting", together, pulls, 50)
-        task, issue = {"kind": "work", "payload": {"description": "A bug"}}, {"title": "A bug"}
-        rates = [
-            (ours.rate(f"{TOOLS}/ask_post", task), theirs.rate("/api/v1/repos/bench/repo/issues", issue))
-            for _ in range(ROUNDS)
-        ]
-        compare_rates(f"New tasks, {CLIENTS} clients", [rate for rate, _ in rates], [rate for _, rate in rates], 20)
         memory("after all that")
 
 

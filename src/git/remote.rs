@@ -2,9 +2,13 @@
 
 use std::path::Path;
 
+use bstr::{BString, ByteSlice};
+
 use super::{Git, GitCommand, object_id};
 use crate::error::Result;
 use crate::protocol::CommitId;
+
+const CLONE: &str = "zz.clone";
 
 pub struct Remote<'a> {
     pub url: &'a str,
@@ -29,10 +33,7 @@ impl Remote<'_> {
         let stalls = ["http.lowSpeedLimit=1", "http.lowSpeedTime=300"];
         let settings =
             settings.into_iter().chain(stalls).chain(direct).filter(|_| self.is_a_hub).flat_map(|it| ["-c", it]);
-        // A mirror borrows the user's hooks, which are for commits in a sandbox and not for this.
-        let settings = settings.chain(
-            ["-c", "core.hooksPath=/dev/null"].into_iter().filter(|_| self.is_a_hub && args.first() != Some(&"clone")),
-        );
+
         let command = GitCommand::new(place, header.as_deref().into_iter().chain(settings).chain(args.iter().copied()));
         command
             .env("ZZ_HEADER", format!("Authorization: {}", self.authorization.unwrap_or_default()))
@@ -130,8 +131,13 @@ impl Git {
         GitCommand::new(self.repo.common_dir(), ["--git-dir=."].into_iter().chain(args)).run()
     }
 
-    /// Makes this a clone of `url`, which has `branch` as it is here. Returns the remote's name: `origin`, if that is free.
-    pub fn become_a_clone(&self, url: &str, branch: &str, settings: &[(String, String)]) -> Result<String> {
+    /// Makes this a clone of `url`, where `branch` is at `tip`. Returns the remote's name: `origin`, if that is free.
+    pub fn become_a_clone(
+        &self,
+        url: &str,
+        (branch, tip): (&str, &CommitId),
+        settings: &[(String, String)],
+    ) -> Result<String> {
         let url_of = |name: &String| self.setting(&format!("remote.{name}.url"));
         let mut names =
             ["origin", "hub"].map(str::to_owned).into_iter().chain((2..).map(|number| format!("hub{number}")));
@@ -140,24 +146,26 @@ impl Git {
             self.run(["remote", "add", "--", &name, url])?;
             settings.iter().try_for_each(|(key, value)| self.run(["config", "--add", key, value]).map(drop))?;
         }
-        self.run(["update-ref", &format!("refs/remotes/{name}/{branch}"), &self.tip(branch)?])?;
-        self.run(["branch", "--quiet", &format!("--set-upstream-to={name}/{branch}"), "--", branch]).map(|_| name)
+        if self.has_commit(tip) {
+            self.run(["update-ref", &format!("refs/remotes/{name}/{branch}"), tip])?;
+        }
+        self.run(["config", &format!("branch.{branch}.remote"), &name])?;
+        self.run(["config", &format!("branch.{branch}.merge"), &format!("refs/heads/{branch}")]).map(|_| name)
     }
 
     /// Each ref that git's `for-each-ref` lists for `filters`, with its object's id.
-    pub fn refs(&self, filters: &[&str]) -> Result<Vec<(String, String)>> {
+    pub fn refs(&self, filters: &[&str]) -> Result<Vec<(BString, BString)>> {
         let listed =
             self.run(["for-each-ref", "--format=%(refname) %(objectname)"].into_iter().chain(filters.iter().copied()))?;
-        let listed = String::from_utf8_lossy(&listed);
         Ok(listed
             .lines()
-            .filter_map(|line| line.split_once(' '))
-            .map(|(name, id)| (name.to_owned(), id.to_owned()))
+            .filter_map(|line| line.split_once_str(" "))
+            .map(|(name, id)| (name.into(), id.into()))
             .collect())
     }
 
     /// Copies `refs` from the repository at `source`, as they were listed, whatever they are there by now.
-    pub fn copy_refs(&self, source: &Path, refs: &[(String, String)]) -> Result<()> {
+    pub fn copy_refs(&self, source: &Path, refs: &[(BString, BString)]) -> Result<()> {
         if refs.is_empty() {
             return Ok(());
         }
@@ -175,17 +183,19 @@ impl Git {
             "--stdin",
             "--",
         ];
-        let wanted: String = refs.iter().map(|(name, id)| format!("+{id}:{name}\n")).collect();
+        let wanted = Vec::from_iter(refs.iter().flat_map(|(name, id)| [&b"+"[..], id, b":", name, b"\n"].concat()));
         GitCommand::new(self.repo.common_dir(), args).arg(source).input(wanted).run().map(drop)
     }
 
-    pub fn use_hooks_of(&self, clone: Option<&Path>) -> Result<()> {
-        let Some(hooks) = clone.and_then(|clone| Some(Self::open(clone).ok()?.hooks_dir())) else { return Ok(()) };
-        if self.hooks_dir() == hooks {
-            Ok(())
-        } else {
-            self.run(["config", "core.hooksPath", &hooks.to_string_lossy()]).map(drop)
-        }
+    /// Has the checkouts of this mirror take their hooks, filters and ignore rules from the user's `clone`.
+    pub fn take_after(&self, clone: Option<&Path>) -> Result<()> {
+        let clone = clone.and_then(Path::to_str).filter(|clone| self.setting(CLONE).as_deref() != Some(clone));
+        clone.map_or(Ok(()), |clone| self.run(["config", CLONE, clone]).map(drop))
+    }
+
+    /// The repository whose settings its checkouts have.
+    pub(super) fn model(&self) -> Self {
+        self.setting(CLONE).and_then(|clone| Self::open(Path::new(&clone)).ok()).unwrap_or_else(|| self.clone())
     }
 
     pub fn is_shallow(&self) -> bool {

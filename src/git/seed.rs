@@ -19,17 +19,18 @@ const SHARED_KEYS: [&str; 5] =
 
 impl Git {
     pub fn hooks_dir(&self) -> PathBuf {
-        let configured = self.setting("core.hooksPath").and_then(|path| match path.strip_prefix("~/") {
+        let git = self.model();
+        let configured = git.setting("core.hooksPath").and_then(|path| match path.strip_prefix("~/") {
             Some(in_home) => Some(gix::path::env::home_dir()?.join(in_home)),
-            None => Some(self.work_tree().unwrap_or(self.repo.git_dir()).join(path)),
+            None => Some(git.work_tree().unwrap_or(git.repo.git_dir()).join(path)),
         });
-        configured.unwrap_or_else(|| self.common_dir().join("hooks"))
+        configured.unwrap_or_else(|| git.common_dir().join("hooks"))
     }
 
     /// Makes `git_dir` a repository at `head` with no refs, keeping any index and objects that it has.
     pub fn seed(&self, git_dir: &Path, head: &CommitId, user: &Person, excludes: &str) -> Result<()> {
         let config = self.checkout_config(user, head)?;
-        let source = self.common_dir();
+        let (source, model) = (self.common_dir(), self.model().common_dir());
         let write = || -> io::Result<()> {
             // A link put in its place would lead the removals below into another repository.
             if git_dir.symlink_metadata().is_ok_and(|found| !found.is_dir()) {
@@ -46,14 +47,14 @@ impl Git {
                 fs::create_dir_all(git_dir.join(folder))?;
             }
             fs::write(git_dir.join("objects/info/alternates"), source.join("objects").as_os_str().as_bytes())?;
-            let inherited = |name| fs::read(source.join(name)).unwrap_or_default();
+            let inherited = |name| fs::read(model.join(name)).unwrap_or_default();
             fs::write(git_dir.join("info/attributes"), inherited("info/attributes"))?;
             fs::write(
                 git_dir.join("info/exclude"),
                 [&inherited("info/exclude"), &b"\n"[..], excludes.as_bytes()].concat(),
             )?;
             if source.join("shallow").exists() {
-                fs::write(git_dir.join("shallow"), inherited("shallow"))?;
+                fs::write(git_dir.join("shallow"), fs::read(source.join("shallow"))?)?;
             }
             fs::write(git_dir.join("config"), &config)?;
             fs::write(git_dir.join("HEAD"), format!("{head}\n"))
@@ -62,7 +63,7 @@ impl Git {
     }
 
     fn checkout_config(&self, user: &Person, head: &CommitId) -> Result<Vec<u8>> {
-        let source = self.common_dir();
+        let (source, model) = (self.common_dir(), self.model());
         let hash = self.repo.object_hash().to_string().to_lowercase();
         let mut settings = vec![
             ("core.repositoryFormatVersion", "1".to_owned()),
@@ -78,11 +79,11 @@ impl Git {
             ("user.name", user.name.clone()),
             ("user.email", user.email.clone()),
         ];
-        settings.extend(SHARED_KEYS.iter().filter_map(|key| Some((*key, self.setting(key)?))));
+        settings.extend(SHARED_KEYS.iter().filter_map(|key| Some((*key, model.setting(key)?))));
         // A submodule's address may be relative to the repo's own.
         if self.file(self.tree_of(head)?, ".gitmodules")?.is_some_and(|modules| modules.contains_str("./")) {
             let place = || self.work_tree().unwrap_or(&source).display().to_string();
-            let url = self.setting("remote.origin.url").unwrap_or_else(place);
+            let url = model.setting("remote.origin.url").unwrap_or_else(place);
             settings.extend([("remote.origin.url", url), ("remote.origin.pushUrl", "/dev/null".to_owned())]);
         }
         let mut file = gix::config::File::default();
@@ -90,7 +91,7 @@ impl Git {
             file.set_raw_value(key, value.as_str()).context("write a checkout's git settings")?;
         }
         let mut config: Vec<u8> = file.to_bstring().into();
-        let snapshot = self.repo.config_snapshot();
+        let snapshot = model.repo.config_snapshot();
         for section in SHARED_SECTIONS.iter().filter_map(|name| snapshot.plumbing().sections_by_name(name)).flatten() {
             config.push(b'\n');
             config.extend(section.to_bstring().as_slice());

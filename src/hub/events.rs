@@ -33,6 +33,8 @@ struct Stirred {
     repo: Repo,
     changed: u64,
     open: HashMap<AskId, u64>,
+    /// A new Role or setting may free Asks that have long been open.
+    set_up: u64,
     /// The latest of those.
     opened: u64,
 }
@@ -58,10 +60,13 @@ impl Board {
 
     fn post(&self, News { revision, repos, asks }: News) {
         let mut board = self.repos.write().unwrap_or_else(PoisonError::into_inner);
-        let has_opened = asks.iter().any(|(.., is_open)| *is_open);
+        let mut has_opened = asks.iter().any(|(.., is_open)| *is_open);
         for repo in repos {
-            let (slug, open) = (repo.slug.clone(), board.remove(&repo.slug).map(|it| it.open).unwrap_or_default());
-            board.insert(slug, Stirred { repo, changed: revision, open, opened: 0 });
+            let (known, open, set_up) =
+                board.remove(&repo.slug).map(|it| (Some(it.repo), it.open, it.set_up)).unwrap_or_default();
+            let set_up = if known.as_ref() == Some(&repo) { set_up } else { revision };
+            has_opened |= set_up == revision;
+            board.insert(repo.slug.clone(), Stirred { repo, changed: revision, open, set_up, opened: 0 });
         }
         for (slug, id, is_open) in asks {
             let Some(Stirred { open, .. }) = board.get_mut(&slug) else { continue };
@@ -72,7 +77,7 @@ impl Board {
             open.extend(is_open.then_some((id, revision)));
         }
         for stirred in board.values_mut().filter(|stirred| stirred.changed == revision) {
-            stirred.opened = stirred.open.values().copied().max().unwrap_or_default();
+            stirred.opened = stirred.open.values().copied().fold(stirred.set_up, u64::max);
         }
         drop(board);
         self.changed.send_replace(revision);

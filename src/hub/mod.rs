@@ -138,14 +138,14 @@ pub async fn serve(forge: Hosted, options: Options, stop: CancellationToken, rea
         url: url.clone(),
         stop: stop.clone(),
     });
-    let (admits_by_itself, changes) = (hub.oidc.as_ref().is_some_and(Oidc::admits_anyone), hub.forge.changes()?);
+    let (admits_by_itself, changes) = (hub.oidc.as_ref().is_some_and(Oidc::admits_anyone), hub.forge.changes());
     let begin = move |forge: &Hosted| {
         forge.excuse_the_workers()?;
         let invite = if admits_by_itself { None } else { forge.admission().first_invite()? };
         Ok((invite, forge.news_since(None)?.revision))
     };
     let (invite, revision) = hub.with(begin).await?;
-    tokio::spawn(events::pump(hub.clone(), changes, revision));
+    changes.map(|changes| tokio::spawn(events::pump(hub.clone(), changes, revision)));
     tokio::spawn(tend(hub.clone()));
     hub.observer.log("info", "listening", json!({ "address": listen, "url": url }));
     ready(Ready { listen, invite: invite.map(|secret| invite_link(&url, &secret)), url });

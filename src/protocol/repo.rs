@@ -1,7 +1,7 @@
 //! Repos, their settings, and who may do what in them.
 
 use std::collections::BTreeMap;
-use std::hash::{Hash, Hasher};
+use std::hash::Hasher;
 use std::path::{Component, Path, PathBuf};
 use std::time::Duration;
 
@@ -96,9 +96,9 @@ impl Repo {
     /// Names what zz keeps for this repo and no other.
     pub fn file_stem(&self) -> String {
         let mut hasher = fnv::FnvHasher::default();
-        self.url().hash(&mut hasher);
-        let place = self.hub.as_ref().map(|_| format!("-{:x}", hasher.finish())).unwrap_or_default();
-        format!("{}-{:x}{place}", self.slug.name(), self.created_at.as_millisecond())
+        hasher.write(self.url().as_deref().unwrap_or(&self.slug).as_bytes());
+        hasher.write(&self.created_at.as_millisecond().to_le_bytes());
+        format!("{}-{:x}", self.slug.name(), hasher.finish())
     }
 
     /// Its page, and what git clones, if it is on a hub.

@@ -124,9 +124,19 @@ impl Tx<'_> {
         Ok(found?.pop())
     }
 
-    /// With those derived from it.
+    /// With all that are derived from them.
+    fn delete_passes_where(&self, condition: &str, value: Value) -> Result<()> {
+        let sql = format!(
+            "WITH RECURSIVE ended (hash) AS (
+                 SELECT hash FROM passes WHERE {condition}
+                 UNION SELECT passes.hash FROM passes JOIN ended ON passes.parent = ended.hash)
+             DELETE FROM passes WHERE hash IN (SELECT hash FROM ended)"
+        );
+        self.sql.execute(&sql, &[value])
+    }
+
     pub fn delete_pass(&self, hash: &str) -> Result<()> {
-        self.sql.execute("DELETE FROM passes WHERE hash = ?1 OR parent = ?1", &[hash.into()])
+        self.delete_passes_where("hash = ?1", hash.into())
     }
 
     pub fn pass_hashes_of(&self, agent: &AgentId) -> Result<Vec<String>> {
@@ -175,7 +185,7 @@ impl Tx<'_> {
     }
 
     pub fn delete_expired(&self, now: Timestamp, receipts_before: Timestamp) -> Result<()> {
-        self.sql.execute("DELETE FROM passes WHERE expires_at < ?1", &[now.into()])?;
+        self.delete_passes_where("expires_at < ?1", now.into())?;
         self.sql.execute("DELETE FROM receipts WHERE at < ?1", &[receipts_before.into()])
     }
 }

@@ -1,5 +1,6 @@
 //! The only place that opens SQLite.
 
+use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
@@ -22,7 +23,8 @@ pub enum Holds {
 pub struct Sqlite {
     path: PathBuf,
     holds: Holds,
-    idle: Mutex<Vec<Connection>>,
+    /// The last writer's is at the front, for the next: a write empties the cache of every other connection.
+    idle: Mutex<VecDeque<Connection>>,
     /// Held by the thread that writes.
     group: Mutex<Option<Group>>,
     waiting: AtomicUsize,
@@ -89,16 +91,25 @@ fn run(connection: &Connection, sql: &str) -> rusqlite::Result<()> {
 }
 
 impl Sqlite {
-    fn start(&self, begin: &str) -> Result<Connection> {
-        let idle = self.idle.lock().unwrap_or_else(PoisonError::into_inner).pop();
+    fn start(&self, access: Access) -> Result<Connection> {
+        let (begin, take): (_, fn(&mut VecDeque<_>) -> _) = match access {
+            Access::Read => ("BEGIN", VecDeque::pop_back),
+            Access::Write | Access::Claim => ("BEGIN IMMEDIATE", VecDeque::pop_front),
+        };
+        let idle = take(&mut self.idle.lock().unwrap_or_else(PoisonError::into_inner));
         let started = idle.map_or_else(|| self.connect(), Ok).and_then(|it| run(&it, begin).map(|()| it));
         started.map_err(|cause| self.explain(&cause))
     }
 
-    fn put_back(&self, connection: Connection) {
+    fn put_back(&self, connection: Connection, access: Access) {
         if connection.is_autocommit() || run(&connection, "ROLLBACK").is_ok() {
             let mut idle = self.idle.lock().unwrap_or_else(PoisonError::into_inner);
-            (idle.len() < IDLE_CONNECTIONS).then(|| idle.push(connection));
+            if access == Access::Read {
+                idle.push_back(connection)
+            } else {
+                idle.push_front(connection)
+            }
+            idle.truncate(IDLE_CONNECTIONS);
         }
     }
 }
@@ -106,14 +117,14 @@ impl Sqlite {
 impl Database for Sqlite {
     fn begin(&self, access: Access) -> Result<Box<dyn Transaction + '_>> {
         if access == Access::Read {
-            return Ok(Box::new(Open { database: self, reader: Some(self.start("BEGIN")?), writer: None }));
+            return Ok(Box::new(Open { database: self, reader: Some(self.start(access)?), writer: None }));
         }
         self.waiting.fetch_add(1, Ordering::SeqCst);
         let mut group = self.group.lock().unwrap_or_else(PoisonError::into_inner);
         self.waiting.fetch_sub(1, Ordering::SeqCst);
         let joins = group.is_some();
         if !joins {
-            *group = Some(Group { connection: self.start("BEGIN IMMEDIATE")?, size: 0, outcome: Arc::default() });
+            *group = Some(Group { connection: self.start(access)?, size: 0, outcome: Arc::default() });
         }
         let open = Open { database: self, reader: None, writer: Some(group) };
         joins.then(|| open.execute("SAVEPOINT one", &[])).transpose()?;
@@ -137,7 +148,7 @@ impl Open<'_> {
 
     fn end(&mut self, keeps: bool) -> Result<()> {
         let database = self.database;
-        self.reader.take().into_iter().for_each(|connection| database.put_back(connection));
+        self.reader.take().into_iter().for_each(|connection| database.put_back(connection, Access::Read));
         let Some((mut group, mut turn)) = self.writer.take().and_then(|mut turn| Some((turn.take()?, turn))) else {
             return Ok(());
         };
@@ -146,7 +157,7 @@ impl Open<'_> {
             (true, false) => &["ROLLBACK TO one", "RELEASE one"],
             (false, true) => &[],
             (false, false) => {
-                database.put_back(group.connection);
+                database.put_back(group.connection, Access::Write);
                 return Ok(());
             }
         };
@@ -158,7 +169,7 @@ impl Open<'_> {
             *turn = Some(group);
         } else {
             let committed = ended.and_then(|()| run(&group.connection, "COMMIT"));
-            database.put_back(group.connection);
+            database.put_back(group.connection, Access::Write);
             let _ = outcome.set(committed.map_err(|cause| database.explain(&cause)));
         }
         drop(turn);

@@ -4,7 +4,9 @@ use serde::Serialize;
 
 use super::{Surroundings, gc};
 use crate::error::{Error, ErrorKind, Result};
-use crate::forge::ops::{AskList, LaneList, LaneLog, Record, RepoImport, RepoLeave, RepoReceive, TranscriptRead};
+use crate::forge::ops::{
+    AskList, GitLog, LaneList, LaneLog, Record, RepoImport, RepoLeave, RepoReceive, TranscriptRead,
+};
 use crate::forge::{Client, adopt_clone};
 use crate::git::Git;
 use crate::protocol::{AgentId, Repo, SettingsPatch, Transit, to_payload};
@@ -53,9 +55,13 @@ pub async fn publish(
         }
     }
     let (mut there, git) = (Repo { transit: None, ..there }, Git::open(&repo.git_dir)?);
-    let url = there.url().unwrap_or_default();
-    let remote =
-        repo.path.as_ref().map(|_| git.become_a_clone(&url, &repo.settings.branch, git_settings)).transpose()?;
+    let (url, log) = (there.url().unwrap_or_default(), GitLog { repo: there.slug.clone(), commit: None, limit: 1 });
+    let tip = hub.call(log).await?.pop().map_or_else(|| git.tip(&repo.settings.branch), |it| Ok(it.commit))?;
+    let remote = repo
+        .path
+        .as_ref()
+        .map(|_| git.become_a_clone(&url, (&repo.settings.branch, &tip), git_settings))
+        .transpose()?;
     repo.path.as_ref().map(|clone| adopt_clone(&mut there, clone)).transpose()?;
     mark(Some(Transit::Left)).await?;
     Ok(Published { repo: there, remote })
@@ -69,12 +75,23 @@ async fn send(at: &Surroundings, repo: &Repo, name: String, public: bool, parts:
     let same: SettingsPatch = serde_json::from_value(to_payload(&repo.settings)).unwrap_or_default();
     let (settings, is_sha256) = (SettingsPatch { public: Some(public), ..same }, Git::open(&source)?.is_sha256());
     let there = parts.hub.call(RepoReceive { name, settings, created_at: repo.created_at, is_sha256 }).await?;
+    let entries = here.call(LaneLog { repo: repo.slug.clone(), lane: None }).await?;
     if there.transit.is_none() {
-        return Ok(there);
+        // An earlier run got it there. That will do only if nothing has happened here since.
+        let arrived = parts.hub.call(LaneLog { repo: there.slug.clone(), lane: None }).await?;
+        let is_whole = entries.len() <= arrived.len()
+            && entries.iter().zip(arrived).all(|(ours, it)| (ours.at, &ours.ask) == (it.at, &it.ask));
+        let stale = Error::conflict(format!("An earlier copy of this repo is on the hub, as {}.", there.slug));
+        return if is_whole && repo.transit.is_some() {
+            Ok(there)
+        } else {
+            Err(stale.hint("Publish it under another name: `--name <name>`."))
+        };
     }
     // The user's other branches, their stashes and their snapshots stay theirs.
     let (git, head) = (Git::open(&source)?, format!("refs/heads/{branch}"));
-    let mut refs = Vec::from_iter(git.refs(&["--merged", &head, "refs/tags"])?.into_iter().map(|(name, _)| name));
+    let mut refs =
+        Vec::from_iter(git.refs(&["--merged", &head, "refs/tags"])?.into_iter().map(|(name, _)| name.to_string()));
     refs.extend([&head, "refs/notes/zz/*", "refs/zz/shards/*", "refs/zz/reviews/*"].map(str::to_owned));
     let refspecs = Vec::from_iter(refs.iter().map(|name| format!("{name}:{name}")));
     let drafts = git.refs(&[&head, "refs/zz/rescued"])?;
@@ -84,7 +101,6 @@ async fn send(at: &Surroundings, repo: &Repo, name: String, public: bool, parts:
     let mut asks = here.call(AskList { repo: Some(repo.slug.clone()), ..AskList::default() }).await?;
     asks.sort_by_key(|ask| ask.created_at);
     parts.add(&there, asks.into_iter().map(Record::Ask)).await?;
-    let entries = here.call(LaneLog { repo: repo.slug.clone(), lane: None }).await?;
     parts.add(&there, entries.into_iter().map(Record::Entry)).await?;
     for lane in here.call(LaneList { repo: Some(repo.slug.clone()) }).await? {
         let id = lane.id.clone();

@@ -37,7 +37,7 @@ fn with_review_other_the_submitter_may_not_approve() {
     let id = world.post("create x.txt");
     world.work(&[]).ok().says("1 to review");
     world.zz(&["ask", "answer", &world.the("changeset_review", "open"), "--grant"]).fails("review setting is `other`");
-    world.work(&["--agent", "reviewer@example.com"]).ok();
+    world.work(&world.become_a_colleague("reviewer@example.com")).ok();
     assert_eq!(world.landed(), [id]);
 }
 

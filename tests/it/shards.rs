@@ -37,7 +37,7 @@ fn a_filtered_file_is_stored_as_git_add_would_and_checked_out_whole() {
 fn a_shallow_clone_works() {
     let world = World::with_files(&[("a.txt", "a\n")]);
     world.sh("echo b >>a.txt; git commit -qam Second; mv .git ../deep; rm a.txt; git clone -q --depth 1 file://$PWD/../deep .");
-    world.link(&["--verify", "git log"]);
+    world.zz(&["repo", "add", "--verify", "git log"]).ok();
     let (first, second) = (world.propose("echo x >x"), world.propose("echo y >y"));
     world.approve(&first.1);
     world.approve(&second.1);
@@ -59,7 +59,7 @@ fn prepare_runs_once_a_checkout_and_what_it_and_verify_make_never_lands() {
 
 #[test]
 fn copied_files_reach_verify_and_never_land() {
-    let world = World::linked(&["--verify", "grep -q KEY .env.test"]);
+    let world = World::linked_here(&["--verify", "grep -q KEY .env.test"]);
     world.zz(&["repo", "set", "--copy", ".env.test"]).fails("no file");
     world.write(".env.test", "KEY=1\n");
     world.zz(&["repo", "set", "--copy", ".env.test"]).ok();

@@ -30,7 +30,7 @@ impl Op<'_> {
         if self.tx.standing(&agent)?.is_none() {
             self.tx.save_agent(&agent, Standing::Managed, self.now)?;
         }
-        let token = Token::new(self.server.shared.hub.as_deref().unwrap_or_default(), &new_secret()?);
+        let token = Token::new(self.server.shared.hub_id(), &new_secret()?);
         let (hash, expires_at) = (digest(token.expose().as_bytes()), parent.as_ref().map(|_| self.later(DERIVED_LIFE)));
         self.tx.save_pass(&Pass {
             hash,
@@ -116,8 +116,8 @@ impl Serve<TokenDerive> for Server {
         if self.caller.autonomous && agent != self.caller.agent {
             return Err(Error::forbidden("An agent may not act as another.").hint("Leave out `--as`."));
         }
-        let root = self.pass.as_ref().map(|pass| pass.parent.as_ref().unwrap_or(&pass.hash).clone());
-        self.write(|op| op.mint(agent, request.autonomous || op.caller.autonomous, root))
+        let parent = self.pass.as_ref().map(|pass| pass.hash.clone());
+        self.write(|op| op.mint(agent, request.autonomous || op.caller.autonomous, parent))
     }
 }
 

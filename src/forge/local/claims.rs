@@ -27,10 +27,10 @@ impl Server {
             return Ok(());
         }
         self.write(|op| {
-            op.lapsed()?.into_iter().try_for_each(|ask| op.take_back(ask))?;
+            op.lapsed()?.into_iter().try_for_each(|ask| op.or_set_aside(op.take_back(ask.clone()), ask))?;
             op.finished_waits()?.into_iter().try_for_each(|mut ask| {
-                op.reopen(&mut ask)?;
-                op.tx.update_ask(&ask)
+                let reopened = op.reopen(&mut ask).and_then(|()| op.tx.update_ask(&ask));
+                op.or_set_aside(reopened, ask)
             })
         })
     }
@@ -308,6 +308,18 @@ impl Op<'_> {
         ask.reason = Some(reason);
         self.tx.update_ask(ask)?;
         self.tell_dependants(ask)
+    }
+
+    /// Tending is done for everyone, so one Ask that makes no sense must not fail it.
+    fn or_set_aside(&self, tended: Result<()>, mut ask: AskRecord) -> Result<()> {
+        match tended {
+            Err(error) if !matches!(error.kind, ErrorKind::Failed | ErrorKind::Unreachable) => {
+                end_claim(&mut ask, AskStatus::Stuck);
+                ask.reason = Some(error.message);
+                self.tx.update_ask(&ask)
+            }
+            tended => tended,
+        }
     }
 
     fn lapsed(&self) -> Result<Vec<AskRecord>> {

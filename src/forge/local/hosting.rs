@@ -1,6 +1,7 @@
 //! The forge as a hub uses it: on behalf of whoever shows a pass. Every call here blocks.
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use serde::Serialize;
@@ -9,8 +10,9 @@ use tokio::sync::watch;
 use super::admission::{Admission, new_secret};
 use super::{Op, Server, Shared};
 use crate::config::{Home, digest};
-use crate::error::{Error, Result};
-use crate::forge::ops::{Audience, Request, Response};
+use crate::error::{Context, Error, Result};
+use crate::forge::ops::{Audience, Request, Response, Tool};
+use crate::ladder::Refresh;
 use crate::protocol::{AskId, AskStatus, Caller, Entry, Repo, Role, Slug, Transit};
 use crate::store::{Access, Pass, Store};
 
@@ -20,6 +22,37 @@ const GRACE_AFTER_A_START: Duration = Duration::from_secs(30);
 
 #[derive(Clone)]
 pub struct Hosted(Arc<Shared>);
+
+pub(super) struct Hub {
+    pub id: String,
+    /// With SQLite, one process makes every change.
+    pub bell: watch::Sender<()>,
+    /// The repos whose Ladder a thread is bringing up to date, with whether more has landed since it began.
+    ladders: Mutex<HashMap<Slug, bool>>,
+}
+
+impl Server {
+    /// What has landed stays so whatever this does, and the Ladder's next reader would catch up, or hear why not. A hub
+    /// outlasts the request, and so does not make it wait.
+    pub(super) fn let_the_ladder_follow(&self, repo: Repo) {
+        let Some(hub) = &self.shared.hub else { return drop(self.open_ladder(repo, Refresh::Changes)) };
+        if hub.ladders.lock().unwrap_or_else(PoisonError::into_inner).insert(repo.slug.clone(), true).is_some() {
+            return;
+        }
+        let server = Self::new(&self.shared, self.caller.clone());
+        std::thread::spawn(move || {
+            let is_behind = |hub: &Hub| {
+                let mut ladders = hub.ladders.lock().unwrap_or_else(PoisonError::into_inner);
+                let is_behind = ladders.remove(&repo.slug) == Some(true);
+                ladders.extend(is_behind.then(|| (repo.slug.clone(), false)));
+                is_behind
+            };
+            while server.shared.hub.as_ref().is_some_and(is_behind) {
+                let _ = server.open_ladder(repo.clone(), Refresh::Changes);
+            }
+        });
+    }
+}
 
 /// Tells a request that is sent again from a new one.
 pub struct Retry {
@@ -48,8 +81,20 @@ impl Op<'_> {
         if !self.tx.add_receipt(key, request, &result, self.now)? {
             return Err(Error::conflict("That request has been carried out already."));
         }
-        self.server.has_receipt.set(true);
+
         Ok(result)
+    }
+}
+
+impl Server {
+    fn first_answer(&self, tool: Tool) -> Result<Option<Response>> {
+        let Some(Retry { key, request }) = &self.retry else { return Ok(None) };
+        let Some(receipt) = self.read(|op| op.tx.receipt(key))? else { return Ok(None) };
+        if receipt.request != *request {
+            return Err(Error::conflict("That Idempotency-Key came with another request before.")
+                .hint("Use a new key for each."));
+        }
+        tool.response(&receipt.result).map(Some).context("read a receipt")
     }
 }
 
@@ -59,12 +104,12 @@ impl Hosted {
         let id = tx.fact("id")?.map_or_else(|| new_secret().map(|secret| secret[..12].to_owned()), Ok)?;
         tx.set_fact("id", &id)?;
         tx.commit()?;
-        Shared::new(home, store, Some(id)).map(Self)
+        Shared::new(home, store, Some(Hub { id, bell: watch::Sender::default(), ladders: Mutex::default() })).map(Self)
     }
 
     /// The same for every hub on one database.
     pub fn id(&self) -> &str {
-        self.0.hub.as_deref().unwrap_or_default()
+        self.0.hub_id()
     }
 
     pub fn store(&self) -> &Store {
@@ -91,17 +136,11 @@ impl Hosted {
             _ => {}
         }
         let server = Server { retry: retry.filter(|_| tool.audience() != Audience::Anyone), ..self.server(pass) };
-        let outcome = request.serve(&server);
-        // A request that was carried out before now fails, or finds nothing to do, and so writes no receipt.
-        let Some(retry) = server.retry.as_ref().filter(|_| !server.has_receipt.get()) else { return outcome };
-        match server.read(|op| op.tx.receipt(&retry.key))? {
-            None => outcome,
-            Some(receipt) if receipt.request == retry.request => {
-                crate::error::Context::context(tool.response(&receipt.result), "read a receipt")
-            }
-            Some(_) => Err(Error::conflict("That Idempotency-Key came with another request before.")
-                .hint("Use a new key for each.")),
+        if let Some(first) = server.first_answer(tool)? {
+            return Ok(first);
         }
+        // The first may have been under way until now.
+        request.serve(&server).or_else(|error| server.first_answer(tool)?.ok_or(error))
     }
 
     /// The repo, for git to read, and the patterns of the refs that the caller may push.
@@ -144,8 +183,8 @@ impl Hosted {
     }
 
     /// Signals after a change by any hub on this database. This one does not block.
-    pub fn changes(&self) -> Result<watch::Receiver<()>> {
-        self.0.store.listen().map_or_else(|| self.0.wake.listen(), Ok)
+    pub fn changes(&self) -> Option<watch::Receiver<()>> {
+        self.0.store.listen().or_else(|| Some(self.0.hub.as_ref()?.bell.subscribe()))
     }
 
     pub fn live_asks(&self) -> Result<Vec<(AskStatus, i64)>> {

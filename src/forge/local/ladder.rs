@@ -1,5 +1,7 @@
 //! Reading and writing Ladders, and the Lanes in which they are onboarded.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use serde_json::json;
 
 use super::{Op, Server};
@@ -58,7 +60,7 @@ impl Serve<LadderBuild> for Server {
     fn serve(&self, request: LadderBuild) -> Result<Census> {
         self.check_may_force(request.force)?;
         let refresh = if request.force { Refresh::Everything } else { Refresh::Counts };
-        self.ladder(&request.repo, Role::Maintainer, refresh)?.census()
+        self.done(self.ladder(&request.repo, Role::Maintainer, refresh)?.census()?)
     }
 }
 
@@ -77,7 +79,14 @@ impl Serve<LadderTree> for Server {
 impl Serve<LadderSearch> for Server {
     fn serve(&self, request: LadderSearch) -> Result<Vec<Hit>> {
         limits::check_text("query", &request.query)?;
-        let ladders = request.repos.iter().map(|repo| self.ladder_to_read(repo)).collect::<Result<Vec<_>>>()?;
+        let repos = self.read(|op| {
+            let named = BTreeSet::from_iter(&request.repos)
+                .into_iter()
+                .map(|name| op.repo(name).map(|repo| (repo.slug.clone(), repo)));
+            named.collect::<Result<BTreeMap<_, _>>>()
+        })?;
+        let ladders =
+            repos.into_values().map(|repo| self.open_ladder(repo, Refresh::Changes)).collect::<Result<Vec<_>>>()?;
         ladder::search(&ladders, &request.query, &request.kinds, request.limit)
     }
 }
@@ -88,7 +97,7 @@ impl Serve<LadderWriteRung> for Server {
         self.check_may_force(writing.force)?;
         let mut ladder = self.ladder(&repo, Role::Contributor, Refresh::Changes)?;
         if self.read(|op| Ok(op.role(&op.repo(&repo)?)))? >= Some(Role::Maintainer) {
-            return ladder.write(&writing, &self.caller).map(Written::Rung);
+            return self.done(Written::Rung(ladder.write(&writing, &self.caller)?));
         }
         let mut payload = to_payload(&ladder.pinned(writing, &self.caller)?);
         payload["description"] = format!("Describe {} as: {}", payload["path"], payload["summary"]).into();
@@ -106,7 +115,8 @@ impl Serve<LadderImport> for Server {
             &request.rungs,
             &request.summaries,
             &self.caller,
-        )
+        )?;
+        self.done(())
     }
 }
 
@@ -133,7 +143,8 @@ impl Serve<LadderReplay> for Server {
             &request.commits,
             request.max_files,
             request.force,
-        )
+        )?;
+        self.done(())
     }
 }
 

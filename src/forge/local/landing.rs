@@ -13,7 +13,7 @@ use super::{Op, Server};
 use crate::error::{Error, Result};
 use crate::forge::ops::{LandFinish, LandPrepare, Landing, Serve};
 use crate::git::{Advance, Advanced, Git, Obstacle};
-use crate::ladder::Refresh;
+
 use crate::protocol::{
     Answer, Ask, AskKind, AskStatus, CommitId, Event, Lane, LaneStatus, Level, Outcome, Repo, Ticket, Verdict, limits,
 };
@@ -77,8 +77,7 @@ impl Serve<LandFinish> for Server {
             (!asks.is_empty()).then(|| Ok((repo, op.with_receipt(Landing::Settled(asks))?))).transpose()
         })?;
         let Some((repo, landing)) = settled else { return self.serve(LandPrepare { ticket }) };
-        // They have landed whatever this does, and the Ladder's next reader would catch up, or hear why not.
-        let _ = self.open_ladder(repo, Refresh::Changes);
+        self.let_the_ladder_follow(repo);
         Ok(landing)
     }
 }

@@ -47,12 +47,15 @@ struct Shared {
     home: Home,
     store: Store,
     wake: Wake,
-    /// Its id, if it is a hub's.
-    hub: Option<String>,
+    hub: Option<hosting::Hub>,
 }
 
 impl Shared {
-    fn new(home: &Home, store: Store, hub: Option<String>) -> Result<Arc<Self>> {
+    fn hub_id(&self) -> &str {
+        self.hub.as_ref().map_or("", |hub| &hub.id)
+    }
+
+    fn new(home: &Home, store: Store, hub: Option<hosting::Hub>) -> Result<Arc<Self>> {
         Ok(Arc::new(Self { home: home.clone(), store, wake: Wake::new(home.state()?.join("wake")), hub }))
     }
 }
@@ -91,12 +94,11 @@ struct Server {
     /// What the caller showed a hub.
     pass: Option<Pass>,
     retry: Option<Retry>,
-    has_receipt: Cell<bool>,
 }
 
 impl Server {
     fn new(shared: &Arc<Shared>, caller: Caller) -> Self {
-        Self { shared: shared.clone(), caller, pass: None, retry: None, has_receipt: false.into() }
+        Self { shared: shared.clone(), caller, pass: None, retry: None }
     }
 
     fn transaction<T>(&self, access: Access, action: impl FnOnce(&Op<'_>) -> Result<T>) -> Result<T> {
@@ -106,7 +108,7 @@ impl Server {
         let op = Op { tx, server: self, caller: &self.caller, now, nesting: 0.into() };
         let output = action(&op)?;
         if op.tx.commit()? {
-            self.shared.wake.ring();
+            self.shared.hub.as_ref().map_or_else(|| self.shared.wake.ring(), |hub| hub.bell.send_replace(()));
         }
         Ok(output)
     }
@@ -122,6 +124,11 @@ impl Server {
     /// The write that decides a request and gives its result. Sent again under the same key, it has no second effect.
     fn once<T: Serialize>(&self, action: impl FnOnce(&Op<'_>) -> Result<T>) -> Result<T> {
         self.write(|op| op.with_receipt(action(op)?))
+    }
+
+    /// For a request whose effect is in git alone, and the same if it is repeated at once.
+    fn done<T: Serialize>(&self, result: T) -> Result<T> {
+        if self.retry.is_some() { self.once(|_| Ok(result)) } else { Ok(result) }
     }
 }
 

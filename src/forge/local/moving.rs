@@ -46,7 +46,8 @@ impl Serve<RepoReceive> for Server {
             op.check_name_is_free(&slug, "Publish it under another name: `--name <name>`.")?;
             Git::init(&fresh.git_dir, &fresh.settings.branch, request.is_sha256)?;
             let repo = Repo { transit: Some(Transit::Arriving), ..fresh };
-            op.tx.save_repo(&repo).map(|()| (repo, replaced))
+            op.tx.save_repo(&repo)?;
+            Ok((op.with_receipt(repo)?, replaced))
         })?;
         replaced.inspect(|old| drop(std::fs::remove_dir_all(&old.git_dir)));
         Ok(repo)
@@ -103,6 +104,9 @@ impl Op<'_> {
                 check_plain([&*lane.id, &lane.name])?;
                 self.tx.save_lane(&Lane { repo, agent: lane.agent.as_ref().map(adopted), ..lane })
             }
+            Record::Ask(Ask { payload, .. }) | Record::Entry(Entry { payload, .. }) if !payload.is_object() => {
+                Err(Error::invalid("A record's payload is not a JSON object."))
+            }
             Record::Ask(mut ask) => {
                 check_plain(
                     [&*ask.id, &ask.lane]
@@ -134,11 +138,14 @@ impl Op<'_> {
     fn finish_arriving(&self, repo: &Repo) -> Result<()> {
         Git::open(&repo.git_dir)?.tip(&repo.settings.branch)?;
         self.lane(&repo.slug, &crate::protocol::LaneId::root())?;
-        let blocked = AskList { repo: Some(repo.slug.clone()), status: Some(AskStatus::Blocked), ..AskList::default() };
-        // Some waited for a checkout that is no longer in the way.
-        for mut ask in self.tx.asks(&blocked)?.into_iter().filter(|ask| ask.answer.is_none()) {
-            self.reopen(&mut ask)?;
-            self.tx.update_ask(&ask)?;
+        for mut ask in self.tx.asks(&AskList { repo: Some(repo.slug.clone()), ..AskList::default() })? {
+            self.work_lane(&ask).and(self.lane(&repo.slug, &ask.lane))?;
+            ask.depends_on.iter().chain(&ask.subtasks()).try_for_each(|id| self.ask(&repo.slug, id).map(drop))?;
+            // Some waited for a checkout that is no longer in the way.
+            if ask.status == AskStatus::Blocked && ask.answer.is_none() {
+                self.reopen(&mut ask)?;
+                self.tx.update_ask(&ask)?;
+            }
         }
         self.tx.save_repo(repo)
     }

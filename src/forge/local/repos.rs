@@ -19,6 +19,12 @@ impl Serve<RepoCreate> for Server {
     fn serve(&self, request: RepoCreate) -> Result<Repo> {
         let owner = request.owner.map_or_else(|| Ok(self.caller.agent.clone()), |name| self.own_agent(&name))?;
         let slug = Slug::new(&owner, &request.name)?;
+        let described = SettingsPatch { description: request.settings.description.clone(), ..SettingsPatch::default() };
+        if self.caller.autonomous && request.settings != described {
+            return Err(
+                Error::forbidden("An agent may not choose a repo's settings.").hint("Run `zz repo set` yourself.")
+            );
+        }
         let settings = Settings::new("main".into(), ReviewPolicy::Any).patched(request.settings)?;
         let git_dir = self.new_git_dir(&slug);
         let created = self.once(|op| {
@@ -206,7 +212,7 @@ impl Op<'_> {
 
 impl Serve<RepoSet> for Server {
     fn serve(&self, request: RepoSet) -> Result<Repo> {
-        self.write(|op| op.change_settings(op.repo(&request.repo)?, request.settings))
+        self.once(|op| op.change_settings(op.repo(&request.repo)?, request.settings))
     }
 }
 

@@ -141,7 +141,7 @@ impl Serve<RepoGrant> for Server {
 
 impl Serve<RepoTrack> for Server {
     fn serve(&self, request: RepoTrack) -> Result<()> {
-        self.write(|op| {
+        self.once(|op| {
             let repo = op.repo(&request.repo)?;
             op.require_a_person("choose what its person watches")?;
             op.tx.set_tracking(op.caller.agent.person(), &repo.slug, request.is_tracked)

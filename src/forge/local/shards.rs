@@ -16,7 +16,7 @@ pub(super) fn review_ref(review: &AskId) -> String {
 
 impl Serve<ShardSave> for Server {
     fn serve(&self, request: ShardSave) -> Result<Lane> {
-        self.write(|op| {
+        self.once(|op| {
             let (repo, ask) = op.held(&request.ticket)?;
             op.save_shard(&Git::open(&repo.git_dir)?, &ask, &request.head)
         })

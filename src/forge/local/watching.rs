@@ -10,6 +10,7 @@ use crate::git::{CommitInfo, Extent, Git};
 use crate::protocol::{Entry, FileDiff, Repo, Slug, limits};
 use crate::{text, workspace};
 
+const SHOWN_BYTES: u64 = 16 << 20;
 const ENTRIES_PER_PAGE: u64 = 1000;
 
 impl Serve<ChangesSince> for Server {
@@ -112,7 +113,13 @@ impl Serve<GitShowFile> for Server {
         let repo = self.read(|op| op.repo(&request.repo))?;
         let git = Git::open(&repo.git_dir)?;
         let commit = request.commit.map_or_else(|| git.tip(&repo.settings.branch), Ok)?;
-        let bytes = git.file(git.tree_of(&commit)?, &request.path)?.filter(|bytes| !text::is_binary(bytes));
+        let tree = git.tree_of(&commit)?;
+        if git.entry(tree, request.path.as_bytes())?.map(|entry| git.size_of(entry.id)).transpose()?.flatten()
+            > Some(SHOWN_BYTES)
+        {
+            return Ok(None);
+        }
+        let bytes = git.file(tree, &request.path)?.filter(|bytes| !text::is_binary(bytes));
         Ok(bytes.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
     }
 }

@@ -73,7 +73,7 @@ pub struct ShardDiff {
     pub lane: LaneId,
 }
 
-/// A file's text. Nothing, if it is absent or binary.
+/// A file's text. Nothing, if it is absent, binary or over 16 MiB.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct GitShowFile {
     pub repo: Slug,

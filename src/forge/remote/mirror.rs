@@ -66,7 +66,7 @@ impl RemoteForge {
             let _held = &lock;
             let git = Git::open(&git_dir).or_else(|_| Git::init(&git_dir, &branch, tip.len() == 64))?;
             hub.fetch_commits(&git, wanted.iter().filter(|commit| !git.has_commit(commit)))?;
-            git.use_hooks_of(clone.as_deref())?;
+            git.take_after(clone.as_deref())?;
             let name = format!("refs/heads/{branch}");
             if git.find_ref(&name).as_ref() == Some(&tip) { Ok(()) } else { Git::open(&git_dir)?.set_ref(&name, &tip) }
         })

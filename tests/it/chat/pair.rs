@@ -23,7 +23,11 @@ fn an_ask_is_drafted_paused_resumed_edited_by_hand_reviewed_and_landed() {
     let model = world.model(literal);
     world.set_env("SHELL", "sh");
     let mut app = assist(&world);
-    app.press("nwrite greet hi\r").wait_for("open    work   write greet hi").press("\r").wait_for("esc back");
+    app.wait_for("main · app")
+        .press("nwrite greet hi\r")
+        .wait_for("open    work   write greet hi")
+        .press("\r")
+        .wait_for("esc back");
     assert_eq!(world.sh("find ~/.zz -name a.txt"), "", "nothing is checked out yet");
     let id = world.the("work", "open");
     drafted(&mut app, "write greet hi").wait_for("+ hi").turn("write extra 1");

@@ -145,14 +145,24 @@ fn a_loops_child_cannot_pass_for_a_person() {
     team.set_env("ZZ_ID", team.hub.id_of(&team, YOU));
     let tries = [
         format!("zz ask answer {APP} {review} --grant"),
-        format!("zz agent token {YOU}"),
+        format!("zz agent token {YOU}; zz repo create leak --public"),
         format!("git push http://$ZZ_ID@{}/{APP} HEAD:refs/heads/mine", team.hub.address())
             .replace("$ZZ_ID", "x:${ZZ_ID#*:}"),
     ];
-    team.propose(&format!("unset ZZ_AUTONOMOUS; echo y >y; ({}) >~/said 2>&1; true", tries.join("; ")));
-    for refusal in ["Only a person may approve", "An agent may not manage", "You may not push refs/heads/mine"] {
+    let derive = format!(
+        "curl -s -H \"Authorization: Bearer ${{ZZ_ID#*:}}\" -d {{}} {}/api/tools/token_derive >~/derived",
+        team.hub.url
+    );
+    team.propose(&format!("{derive}; unset ZZ_AUTONOMOUS; echo y >y; ({}) >~/said 2>&1; true", tries.join("; ")));
+    for refusal in
+        ["Only a person may approve", "An agent may not manage", "may not choose", "You may not push refs/heads/mine"]
+    {
         assert_has(&team.read("../home/said"), refusal);
     }
+    let derived: Value = serde_json::from_str(&team.read("../home/derived")).unwrap();
+    Api::new(&team.hub, &format!(":{}", text(&derived["result"]["token"])))
+        .post_task("It ended with the loop's")
+        .is(401);
 }
 
 #[test]

@@ -16,6 +16,22 @@ fn a_request_sent_again_with_its_key_gets_its_first_answer() {
     assert_eq!(team.the("work", "open"), answers[0]["id"]);
     api.post_task("Do something else").refuses(409, "came with another request");
     team.api(OTHER).with("Idempotency-Key: one").post_task("Do it").is(404);
+
+    type Arguments = fn(&str) -> Value;
+    let changes: [(_, Arguments, &[&str]); 2] = [
+        ("repo_set", |words| json!({ "settings": { "description": words } }), &["repo", "set"]),
+        (
+            "ladder_write_rung",
+            |words| json!({ "path": "a.txt", "kind": "file", "summary": words }),
+            &["ladder", "show", "a.txt"],
+        ),
+    ];
+    for (tool, arguments, show) in changes {
+        for words in ["Earlier", "Later", "Earlier"] {
+            team.api(YOU).with(&format!("Idempotency-Key: {tool} {words}")).call(tool, arguments(words)).is(200);
+        }
+        team.zz(show).ok().says("Later");
+    }
 }
 
 #[test]
@@ -78,6 +94,11 @@ fn every_idle_worker_hears_of_an_ask_that_nobody_takes() {
     assert_has(&api.get("/metrics").body, "zz_event_streams 300");
     api.post_task("Nobody takes it").is(200);
     idle.iter_mut().for_each(|lines| assert!(lines.any(|line| line == "event: work")));
+
+    let mut newcomer = team.api(OTHER).events("?only=work").filter(|line| line == "event: work");
+    newcomer.next().unwrap();
+    team.zz(&["repo", "grant", OTHER, "contributor"]).ok();
+    newcomer.next().unwrap();
 }
 
 #[test]

@@ -55,6 +55,7 @@ fn a_contributor_pushes_only_their_own_shard_and_the_branch_never_goes_back() {
     refused(&team, "git commit -q --amend -m Again; git push --force", "only moves forward");
     refused(&team, "git push origin :main", "only moves forward");
     refused(&team, "git push origin :refs/notes/zz/ladder/code", "only moves forward");
+    refused(&team, "git push origin $(git rev-parse HEAD:a.txt):refs/notes/zz/ladder/changeset", "has to be a commit");
     let hostile = "git push origin $(git commit-tree -m x $(printf '040000 tree %s\\t.git\\n' $(git rev-parse HEAD:) | git mktree)):refs/heads/x";
     refused(&team, hostile, "hasDotgit");
     assert_eq!(team.sh("git ls-remote"), before);

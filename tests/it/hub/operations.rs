@@ -54,6 +54,7 @@ fn a_backup_made_while_work_goes_on_restores_to_a_hub_that_carries_on() {
     team.approve(&review);
     team.zz(&["ladder", "edit", "a.txt", "--kind", "file", "--summary", "Counts to three"]).ok();
     let (pending, review) = team.propose("echo y >y");
+    team.sh(r#"git push -q origin "HEAD:refs/heads/$(printf 'caf\351')""#);
     let (api, is_done) = (team.api(YOU), std::sync::atomic::AtomicBool::new(false));
     std::thread::scope(|scope| {
         scope.spawn(|| {
@@ -83,6 +84,6 @@ fn a_backup_made_while_work_goes_on_restores_to_a_hub_that_carries_on() {
     world.zz(&["ladder", "show", "a.txt"]).ok().says("Counts to three");
     assert_eq!(world.json(&["repo", "asks"]).as_array().unwrap().len(), world.asks("work", "open").len() + 4);
     world.approve(&review);
-    world.sh("git pull -q; git -C ../new/repos/*.git fsck");
+    world.sh(r#"git pull -q; git -C ../new/repos/*.git fsck; git rev-parse "origin/$(printf 'caf\351')"; git ls-remote --exit-code origin "$(printf 'caf\351')""#);
     assert_eq!(world.landed(), [landed, pending]);
 }

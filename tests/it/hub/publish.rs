@@ -116,3 +116,53 @@ fn another_machine_carries_on_from_what_a_lost_one_had_sent_to_verify() {
     team.approve(&team.the("changeset_review", "open"));
     assert_eq!(team.sh("git pull -q; cat x"), "x\nx");
 }
+
+#[test]
+fn a_copy_that_has_arrived_stands_for_the_repo_only_if_nothing_has_happened_since() {
+    for is_cancelled in [false, true] {
+        let world = World::linked_here(&[]);
+        let hub = Hub::start(&world, &[]);
+        hub.log_in(&world, YOU);
+        world.write(".git/config.lock", "");
+        assert_eq!(world.zz(&["repo", "publish"]).code, Some(1));
+        world.sh("rm .git/config.lock; git commit -q --allow-empty -m Later");
+        if is_cancelled {
+            world.zz(&["repo", "publish", "--cancel"]).ok();
+            let id = world.post("Do it");
+            world.zz(&["repo", "publish"]).fails("An earlier copy");
+            assert!(world.json(&["ask", "set", &id, "--priority", "1", "--local"])["priority"] == 1);
+        } else {
+            world.zz(&["repo", "publish"]).ok();
+            assert_eq!(world.sh("git log --format=%s @{upstream}.."), "Later");
+        }
+    }
+}
+
+#[test]
+fn an_import_that_makes_no_sense_is_refused() {
+    let team = Team::new();
+    let (api, ask) = (team.api(OTHER), team.ask(&team.post("Do it")));
+    let (root, place) =
+        (team.json(&["lane", "show", "_repo"]), "/api/repos/other@example.com/theirs/tools/repo_import");
+    api.post("/api/tools/repo_receive", r#"{"name":"theirs","settings":{},"created_at":"2027-01-01T00:00:00Z"}"#)
+        .is(200);
+    let token = api.headers.trim().rsplit(' ').next().unwrap();
+    team.sh(&format!("git push -q http://x:{token}@{}/{OTHER}/theirs main", team.hub.address()));
+    let import = |field: &str, value: Value| {
+        let mut ask = ask.clone();
+        ask[field] = value;
+        api.post(
+            place,
+            json!({ "was": OTHER, "records": [{ "lane": root }, { "ask": ask }], "is_last": true }).to_string(),
+        )
+    };
+    import("payload", Value::Null).refuses(400, "not a JSON object");
+    import("id", json!("a b/*")).refuses(400, "cannot be an id");
+    import("depends_on", json!(["gone"])).refuses(404, "No Ask matches");
+    import("work_lane", json!("gone")).refuses(404, "No Lane matches");
+    // Its id is also that of an Ask in another repo, which stays as it is.
+    import("priority", json!(5)).is(200);
+    let denied = api
+        .post(&place.replace("repo_import", "ask_answer"), json!({ "id": ask["id"], "verdict": "deny" }).to_string());
+    assert_eq!((text(&denied.result()["from"]), team.ask(&text(&ask["id"]))), ("other@example.com[you]".into(), ask));
+}

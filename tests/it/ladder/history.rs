@@ -7,7 +7,12 @@ fn a_landing_writes_its_changeset_and_refreshes_its_files() {
     let world = shop();
     let (id, review) = world.propose("echo 'def refund(): pass' >>shop/cart.py");
     world.approve(&review);
-    // Read with git, because a zz command would catch up by itself.
+    // Read with git, because a zz command would catch up by itself. A hub writes them just after it has answered.
+    if Forge::chosen() != Forge::Local {
+        wait_until("the notes are written", || {
+            world.try_sh("for kind in code changeset; do git notes --ref zz/ladder/$kind list; done | grep -c -e $(git rev-parse main) -e $(git rev-parse main:shop/cart.py)").stdout == "2\n"
+        });
+    }
     assert_has(&world.sh("git notes --ref zz/ladder/code show main:shop/cart.py"), "def refund()");
     let rung: Value = serde_json::from_str(&world.sh("git notes --ref zz/ladder/changeset show main")).unwrap();
     assert_eq!(source(&rung, "lane")["ref"], world.lane_of(&id)["id"]);

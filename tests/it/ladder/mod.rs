@@ -20,14 +20,26 @@ fn shop() -> World {
     shop_in(World::empty())
 }
 
+/// For histories that are rewritten, or that no hub has been sent.
+fn shop_here() -> World {
+    let world = with_the_shop(World::empty());
+    world.zz(&["repo", "add"]).ok();
+    world
+}
+
 /// Makes the clone a small project, and links it.
 fn shop_in(world: World) -> World {
+    let world = with_the_shop(world);
+    world.link(&[]);
+    world
+}
+
+fn with_the_shop(world: World) -> World {
     world.write("README.md", "# Shop\n\nSells things.\n\n## Install\n\nCopy it.\n");
     world.write("shop/cart.py", CART);
     world.write("shop/tax/rates.go", RATES);
     world.write("notes.txt", "Remember the milk.\n");
     world.commit("git init -q");
-    world.link(&[]);
     world
 }
 

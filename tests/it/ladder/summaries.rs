@@ -66,9 +66,11 @@ fn a_killed_or_refused_build_keeps_what_it_had_and_resumes() {
         _ => summariser(request),
     });
     let by_model = || world.zz(&["ladder", "dump"]).ok().stdout.matches("[by a model]").count();
+    world.expect_a_death();
     let build = world.start(&["ladder", "build", "--jobs", "1"]);
     wait_until("two summaries are saved", || by_model() == 2);
     drop(build);
+    world.wait_for_the_dead();
     hangs.store(false, Ordering::Relaxed);
     world.zz(&["ladder", "build", "--jobs", "1"]).fails("Bad key");
     assert_eq!(by_model(), 3);
@@ -85,9 +87,9 @@ fn secrets_reach_no_model_and_no_note() {
     world.write("deploy/id_ed25519", "hunter2\n");
     world.write("settings.py", format!("# Key: sk-hunter2{0}\ndef f(key='ghp_hunter2{0}'): pass\n", "a".repeat(20)));
     world.commit("");
-    world.commit("git mv .env old-settings.txt && echo more >>notes.txt && git rm -qf old-settings.txt");
     let token = format!("ghp_hunter2{}", "a".repeat(20));
-    world.sh(&format!("git commit -q --amend -m {token} && git tag v1 && git tag -a v2 -m {token}"));
+    world.sh("git mv .env old-settings.txt && echo more >>notes.txt && git rm -qf old-settings.txt");
+    world.sh(&format!("git commit -qam {token} && git tag v1 && git tag -a v2 -m {token}"));
     let model = world.model(summariser);
     world.zz(&["ladder", "build"]).ok();
     world.zz(&["ladder", "replay-commits"]).ok().says("Replayed 3 commits");

@@ -78,7 +78,7 @@ fn a_persons_text_outlasts_any_history() {
             "store/empty",
         ),
     ] {
-        let world = shop();
+        let world = shop_here();
         world.sh(&format!("ci() {{ git add -A; git commit -qm Change; }}; {history}"));
         assert_eq!(world.found("mine"), [path], "{history}");
     }
@@ -86,7 +86,7 @@ fn a_persons_text_outlasts_any_history() {
 
 #[test]
 fn text_on_a_branch_waits_for_it_and_clones_can_merge_theirs() {
-    let world = shop();
+    let world = shop_here();
     world
         .sh("git clone -q . ../other; cd ../other; zz repo add; zz ladder edit shop --kind directory --summary Theirs");
     world.commit("git switch -qc side; echo eggs >>notes.txt");
@@ -100,7 +100,7 @@ fn text_on_a_branch_waits_for_it_and_clones_can_merge_theirs() {
 
 #[test]
 fn overloads_keep_their_own_text() {
-    let world = shop();
+    let world = shop_here();
     let class = |methods: &str| format!("printf 'class O {{\\n{methods}}}' >O.java");
     world.commit(&class("void o(int a) {}\\n"));
     world.describe("O.java#O.o", "function", "Takes one.", &[]).ok();

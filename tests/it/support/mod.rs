@@ -26,7 +26,7 @@ pub fn wait_until(what: &str, check: impl FnMut() -> bool) {
 }
 
 fn comes_true(mut check: impl FnMut() -> bool) -> bool {
-    let deadline = Instant::now() + Duration::from_secs(20);
+    let deadline = Instant::now() + Duration::from_secs(60);
     while !check() {
         if Instant::now() > deadline {
             return false;

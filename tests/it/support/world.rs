@@ -139,7 +139,7 @@ impl World {
     }
 
     fn push(&self) {
-        let script = "git merge-base --is-ancestor main refs/level || git push -q --no-verify $0 main; git push -q --no-verify --tags $0";
+        let script = "git merge-base --is-ancestor main refs/level || git push -q --no-verify $0 main; git push -qf --no-verify --prune $0 'refs/tags/*:refs/tags/*'";
         self.published_dir().map(|dir| self.command("sh", &["-c", script, &dir]).output().unwrap());
     }
 
