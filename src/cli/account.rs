@@ -6,7 +6,7 @@ use serde_json::json;
 use super::context::{Context, stop_on_signal};
 use super::output::{local_time, remark, table};
 use crate::error::{Context as _, Error, Result};
-use crate::forge::ops::{AgentCreate, AgentList, AgentRevoke, AgentToken};
+use crate::forge::ops::{AgentCreate, AgentInvite, AgentList, AgentRevoke, AgentToken};
 use crate::forge::{self, Account, HubAddress, Login, PendingLogin, RemoteForge};
 use crate::protocol::Identity;
 use crate::{config, text};
@@ -18,6 +18,9 @@ pub struct LoginArgs {
     /// The hub's address [default: ZZ_API_BASE, else that of your last login]
     #[arg(long, value_name = "URL", value_parser = address, conflicts_with = "invite")]
     api_base: Option<HubAddress>,
+    /// Print a one-time link that signs in a browser, or another machine, as you
+    #[arg(long, conflicts_with_all = ["invite", "api_base"])]
+    link: bool,
 }
 
 #[derive(Subcommand)]
@@ -38,6 +41,11 @@ pub fn address(typed: &str) -> Result<HubAddress, String> {
 }
 
 pub async fn log_in(context: &Context, args: LoginArgs) -> Result<()> {
+    if args.link {
+        let client = context.client()?;
+        let url = crate::hub::invite_link(client.need_hub()?.address(), &client.call(AgentInvite {}).await?);
+        return context.out.result(&json!({ "url": url }), |_| url.clone());
+    }
     let link = args.invite.as_ref().map(|link| {
         let not_a_link = || {
             Error::invalid("That is not an invite's link.")
@@ -124,8 +132,8 @@ pub async fn run(context: &Context, command: AgentCommand) -> Result<()> {
 /// What has a clone ask zz for the token. The empty helper keeps the user's others from storing it.
 pub fn git_settings(hub: &HubAddress) -> Result<Vec<(String, String)>> {
     let program = std::env::current_exe().context("find zz's own program")?;
-    let helper = format!("!{} credential", shell_words::quote(&program.to_string_lossy()));
-    Ok([String::new(), helper].map(|value| (format!("credential.{hub}.helper"), value)).into())
+    let helper = format!("!{}{}", shell_words::quote(&program.to_string_lossy()), forge::HELPER);
+    Ok([String::new(), helper].map(|value| (hub.helper_key(), value)).into())
 }
 
 /// Git's credential protocol. Any other server than the token's own hub gets nothing.

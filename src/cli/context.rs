@@ -14,9 +14,9 @@ use crate::agent::Leeway;
 use crate::config::{AUTONOMOUS, Config, Env, Home};
 use crate::error::{Context as _, Error, Result};
 use crate::forge::ops::{Relation, RepoGet, RepoList, RepoServe};
-use crate::forge::{Account, Client, LocalForge, RemoteForge};
+use crate::forge::{Account, Client, HubAddress, LocalForge, RemoteForge};
 use crate::git::{self, Git};
-use crate::protocol::{AgentId, Caller, Repo};
+use crate::protocol::{AgentId, Caller, Repo, Role};
 use crate::work::Surroundings;
 
 pub struct Context {
@@ -52,7 +52,7 @@ impl Context {
         }
         let client = self.client_in(&self.home)?;
         client.connect(self.account()?.map(|account| RemoteForge::new(account, &self.home)));
-        Ok(self.client.get_or_init(|| client))
+        Ok(self.client.get_or_init(|| if self.global.local { client.here() } else { client }))
     }
 
     fn account(&self) -> Result<Option<Account>> {
@@ -110,9 +110,18 @@ impl Context {
 
     /// For lists, which cover every repo when none is meant.
     pub async fn repo_or_any(&self, name: Option<String>) -> Result<Option<Repo>> {
-        match name {
-            Some(name) => self.client()?.call(RepoGet { name }).await.map(Some),
-            None => self.repo_here().await,
+        let Some(name) = name else { return self.repo_here().await };
+        let (client, hub) = (self.client()?, self.client()?.hub());
+        if let Some((address, _)) =
+            HubAddress::of_link(&name).filter(|(it, _)| hub.as_ref().is_none_or(|hub| hub.address() != it))
+        {
+            return Err(address.not_logged_in());
+        }
+        // Names clash more easily on a hub, and the clone at hand is the likeliest meaning.
+        let here = if hub.is_some() && !name.contains('/') { self.repo_here().await.ok().flatten() } else { None };
+        match here.filter(|here| here.slug.name() == name) {
+            Some(here) => Ok(Some(here)),
+            None => client.call(RepoGet { name }).await.map(Some),
         }
     }
 
@@ -138,8 +147,19 @@ impl Context {
 
     /// What a worker or a reviewer serves: the repos named, else this clone's, else the configured ones, else all.
     /// `zz top` is told of them.
-    pub async fn repos_to_serve(&self, watch: &Watch) -> Result<Vec<Repo>> {
-        let repos = self.repos_meant(watch).await?;
+    pub async fn repos_to_serve(&self, watch: &Watch, needed: Role) -> Result<Vec<Repo>> {
+        let (client, repos) = (self.client()?, self.repos_meant(watch).await?);
+        let is_beyond = |repo: &&Repo| repo.hub.is_some() && repo.role_of(&client.agent_in(repo), None) < Some(needed);
+        let beyond = Vec::from_iter(repos.iter().filter(is_beyond).map(|repo| repo.slug.to_string()));
+        let refusal = Error::forbidden(format!(
+            "That takes the {needed} role, which you lack in {}.",
+            crate::text::some_of(&beyond)
+        ))
+        .hint("An Owner can give it with `zz repo grant`.");
+        if beyond.len() == repos.len() {
+            return Err(refusal);
+        }
+        (!beyond.is_empty()).then(|| remark(&format!("warning: {refusal}")));
         self.client()?.call(RepoServe { repos: repos.iter().map(|repo| repo.slug.clone()).collect() }).await?;
         Ok(repos)
     }

@@ -86,6 +86,7 @@ fn socket(typed: &str) -> Result<SocketAddr, String> {
 
 /// It runs outside any runtime, as the database blocks.
 pub fn run(context: &Context, mut args: HubArgs) -> Result<()> {
+    let is_the_default_folder = args.data.is_none();
     let (out, full) = (&context.out, |path: PathBuf| context.cwd.join(path));
     let place = Place {
         data: args.data.take().map_or_else(|| context.home.path().join("hub"), full),
@@ -98,6 +99,14 @@ pub fn run(context: &Context, mut args: HubArgs) -> Result<()> {
     let admission = || place.check_is_there().and_then(|()| Ok(place.open()?.admission()));
     match command {
         HubCommand::Invite { email } => {
+            if let Err(absent) = place.check_is_there() {
+                if !is_the_default_folder {
+                    return Err(absent);
+                }
+                remark(&format!(
+                    "warning: {absent} The invite is for one that `zz hub` will start there. For another, give its `--data`."
+                ));
+            }
             let (secret, identity) = place.open()?.admission().invite(&email, out.json)?;
             let address = place.url.clone().map_or_else(|| DEFAULT_LISTEN.to_owned().try_into(), Ok)?;
             let url = hub::invite_link(&address, &secret);
@@ -129,7 +138,11 @@ pub fn run(context: &Context, mut args: HubArgs) -> Result<()> {
         HubCommand::Restore { folder } => {
             let repos = hub::restore(&full(folder), &place, &copying)?;
             out.result(&json!({ "repos": repos }), |_| {
-                format!("Restored the hub, with {}. Start it with `zz hub`.", text::count(repos, "repo"))
+                format!(
+                    "Restored the hub, with {}. Start it with `zz hub --data {}`.",
+                    text::count(repos, "repo"),
+                    place.data.display()
+                )
             })
         }
     }

@@ -31,7 +31,7 @@ pub struct ReviewArgs {
 }
 
 pub async fn run(context: &Context, args: ReviewArgs) -> Result<()> {
-    let repos = context.repos_to_serve(&args.watch).await?;
+    let repos = context.repos_to_serve(&args.watch, crate::protocol::Role::Maintainer).await?;
     if !args.plain && !context.out.json && has_terminal() {
         let app = top::app(context, &[Tab::Review], &repos);
         return top::open(context.surroundings()?, App { landing: repos, ..app }).await;

@@ -50,13 +50,13 @@ pub async fn clone(context: &Context, name: String, dir: Option<PathBuf>) -> Res
     context.out.result(&json!({ "slug": repo.slug, "path": path }), |_| format!("Cloned {} into {path}", repo.slug))
 }
 
-async fn to_publish(context: &Context, name: Option<String>) -> Result<Repo> {
-    let repo = match context.repo_or_any(name).await? {
+async fn to_publish(context: &Context, known: Option<String>, name: Option<String>) -> Result<Repo> {
+    let repo = match context.repo_or_any(known).await? {
         Some(repo) => repo,
         None => {
             context
                 .client()?
-                .call(RepoAdd { path: context.cwd.clone(), name: None, settings: Default::default() })
+                .call(RepoAdd { path: context.cwd.clone(), name, settings: Default::default() })
                 .await?
                 .repo
         }
@@ -73,7 +73,7 @@ pub async fn publish(context: &Context, args: PublishArgs) -> Result<()> {
         return context.out.result(&repo, |repo| format!("{} stays on this machine.", repo.slug));
     }
     let settings = git_settings(client.need_hub()?.address())?;
-    let repo = to_publish(context, args.repo).await?;
+    let repo = to_publish(context, args.repo, args.name.clone()).await?;
     let (at, name) = (context.surroundings()?, args.name.unwrap_or_else(|| repo.slug.name().to_owned()));
     let published = patiently("Publishing", work::publish(&at, repo.clone(), name, args.public, &settings)).await?;
     accept_own_settings(context, None, &published.repo)?;
@@ -92,15 +92,21 @@ pub async fn grant(context: &Context, arguments: Vec<String>) -> Result<()> {
     let unknown =
         |_| Error::usage(format!("`{role}` is no Role.")).hint("Use owner, maintainer, contributor or viewer.");
     let role: Role = role.trim().parse().map_err(unknown)?;
-    let repo =
-        context.client()?.call(RepoGrant { repo: repo.slug, username: username.clone(), role: Some(role) }).await?;
-    context.out.result(&repo, |repo| format!("{username} now has the {role} role in {}", repo.slug))
+    let granted = context.client()?.call(RepoGrant { repo: repo.slug, username, role: Some(role) }).await?;
+    context.out.result(&granted, |it| format!("{} now has the {role} role in {}", it.username, it.repo.slug))?;
+    if !granted.is_known {
+        remark(&format!(
+            "warning: {} has neither been invited to the hub nor signed in. Check the spelling.",
+            granted.username.person()
+        ));
+    }
+    Ok(())
 }
 
 pub async fn revoke(context: &Context, arguments: Vec<String>) -> Result<()> {
     let (repo, [username]) = context.repo_and(arguments).await?;
-    let repo = context.client()?.call(RepoGrant { repo: repo.slug, username: username.clone(), role: None }).await?;
-    context.out.result(&repo, |repo| format!("Revoked the Role of {username} in {}", repo.slug))
+    let revoked = context.client()?.call(RepoGrant { repo: repo.slug, username, role: None }).await?;
+    context.out.result(&revoked, |it| format!("Revoked the Role of {} in {}", it.username, it.repo.slug))
 }
 
 pub async fn track(context: &Context, name: Option<String>, is_tracked: bool) -> Result<()> {

@@ -22,7 +22,7 @@ use crate::error::{Error, Result};
 use crate::forge::Client;
 use crate::forge::ops::AskList;
 use crate::git::Git;
-use crate::protocol::{Ask, AskId, AskKind, AskStatus, Repo, Scope};
+use crate::protocol::{Ask, AskId, AskKind, AskStatus, Repo, Role, Scope};
 use crate::text;
 use crate::tui::{App, Tab};
 use crate::work::{self, MAX_JOBS, ModelSource, Options, Surroundings, Update};
@@ -82,7 +82,7 @@ pub async fn run(context: &Context, args: WorkArgs) -> Result<()> {
     if args.assist {
         return assist(context, args).await;
     }
-    let repos = context.repos_to_serve(&args.watch).await?;
+    let repos = context.repos_to_serve(&args.watch, Role::Contributor).await?;
     // With `--exec`, a model is used only if the user has named one.
     let is_wanted = args.exec.is_none() || args.model.is_given();
     let model = match args.model.provider(context) {

@@ -6,7 +6,7 @@ use std::sync::{Arc, PoisonError, RwLock};
 use tokio::sync::watch;
 
 use super::ops::{self, Operation};
-use super::{Forge, Interest, RemoteForge, adopt_clone, no_hub};
+use super::{Forge, HELPER, HubAddress, Interest, RemoteForge, adopt_clone, no_hub};
 use crate::error::{Error, ErrorKind, Result};
 use crate::git::{self, Git};
 use crate::protocol::{AgentId, Caller, CommitId, Repo};
@@ -102,22 +102,30 @@ impl Client {
             return Ok(Some(repo.clone()));
         }
         let (common_dir, origin, remotes, root) = match Git::open(&git_dir) {
-            Ok(git) => (
-                git.common_dir(),
-                git.setting("remote.origin.url"),
-                git.remote_urls(),
-                git.work_tree().map(Path::to_owned),
-            ),
+            Ok(git) => {
+                let helper =
+                    |address: &HubAddress| git.setting(&address.helper_key()).is_some_and(|it| it.ends_with(HELPER));
+                let of_a_hub =
+                    |url: String| HubAddress::of_link(&url).map(|(address, _)| (helper(&address), address, url));
+                let remotes = Vec::from_iter(git.remote_urls().into_iter().filter_map(of_a_hub));
+                (git.common_dir(), git.setting("remote.origin.url"), remotes, git.work_tree().map(Path::to_owned))
+            }
             Err(_) => return Ok(None),
         };
         let origin = || Path::new(origin?.trim_start_matches("file://")).canonicalize().ok();
         if let Some(repo) = at(&common_dir).or_else(|| at(&origin()?)) {
             return Ok(Some(repo.clone()));
         }
-        let on_the_hub =
-            self.hub().and_then(|hub| remotes.into_iter().find(|url| hub.address().slug_in(url).is_some()));
-        let Some(name) = on_the_hub else { return Ok(None) };
-        let mut repo = self.call(ops::RepoGet { name }).await?;
+        let hub = self.hub();
+        let Some((.., url)) =
+            remotes.iter().find(|(_, address, _)| hub.as_ref().is_some_and(|hub| hub.address() == address))
+        else {
+            // Otherwise a command here would go on to some other repo.
+            let elsewhere =
+                remotes.iter().find(|(has_the_helper, ..)| *has_the_helper && self.only != Some(Side::Here));
+            return elsewhere.map_or(Ok(None), |(_, address, _)| Err(address.not_logged_in()));
+        };
+        let mut repo = self.call(ops::RepoGet { name: url.clone() }).await?;
         root.map(|root| adopt_clone(&mut repo, &root)).transpose()?;
         Ok(Some(repo))
     }

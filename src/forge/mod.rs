@@ -13,7 +13,7 @@ use tokio::sync::watch;
 pub use client::Client;
 pub use local::{Admission, Hosted, LocalForge, News, Retry, code_of_login, new_secret};
 use ops::{Request, Response};
-pub use remote::{Account, HubAddress, Login, PendingLogin, RemoteForge, adopt_clone, log_out};
+pub use remote::{Account, HELPER, HubAddress, Login, PendingLogin, RemoteForge, adopt_clone, log_out};
 
 use crate::error::{Error, Result};
 use crate::protocol::Caller;

@@ -53,6 +53,12 @@ impl Client {
     }
 
     pub(super) async fn route(&self, request: Request) -> Result<Response> {
+        if let Request::RepoAdd(add) = &request
+            && let Some(url) = Box::pin(self.repo_at(&add.path)).await?.and_then(|repo| repo.url())
+        {
+            return Err(Error::conflict(format!("This is a clone of {url}, and zz works in it as it is."))
+                .hint("For a queue of its own on this machine, in place of the hub's, give `--local`."));
+        }
         let hub = match (self.only, self.hub(), request.tool().audience()) {
             (Some(side), ..) => return self.send(side, request).await,
             (_, None, _) | (.., Audience::Local) => return self.send(Side::Here, request).await,

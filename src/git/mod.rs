@@ -232,6 +232,16 @@ impl Git {
         self.repo.write_object(commit).map(commit_id).context("write a commit")
     }
 
+    /// For a hub, whose operator has no part in what lands.
+    pub fn committing_as_zz(mut self) -> Result<Self> {
+        let mut settings = self.repo.config_snapshot_mut();
+        for (key, value) in [("committer.name", "zz"), ("committer.email", "zz@hub.invalid")] {
+            settings.set_raw_value(key, value).context("name the committer")?;
+        }
+        settings.commit().map(drop).context("name the committer")?;
+        Ok(self)
+    }
+
     pub fn signs(&self) -> bool {
         self.repo.config_snapshot().boolean("commit.gpgSign") == Some(true)
     }

@@ -140,7 +140,7 @@ pub async fn serve(forge: Hosted, options: Options, stop: CancellationToken, rea
     });
     let (admits_by_itself, changes) = (hub.oidc.as_ref().is_some_and(Oidc::admits_anyone), hub.forge.changes());
     let begin = move |forge: &Hosted| {
-        forge.excuse_the_workers()?;
+        forge.tend()?;
         let invite = if admits_by_itself { None } else { forge.admission().first_invite()? };
         Ok((invite, forge.news_since(None)?.revision))
     };

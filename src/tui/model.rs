@@ -48,7 +48,7 @@ pub struct HubState {
     /// Nobody, without a login.
     pub me: Option<AgentId>,
     pub is_from_a_variable: bool,
-    pub is_lost: bool,
+    pub trouble: Option<crate::error::ErrorKind>,
 }
 
 pub struct Shared {

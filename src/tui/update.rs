@@ -77,11 +77,19 @@ fn hear(model: &mut Model, msg: Msg) {
                     format!("{text} {}", model.shared.keymap.spell("Press {model} to choose a model.")),
                 );
             }
+            if let Update::Event {
+                job: None,
+                event: Event::Note { level: level @ (Level::Warning | Level::Success), text },
+                ..
+            } = &update
+            {
+                model.say(*level, text.clone());
+            }
             model.activity.hear(update, &model.shared);
         }
         Msg::Lander(Update::Event { lane, at, event, .. }) => {
             if let Event::Note { level: level @ (Level::Success | Level::Warning | Level::Error), text } = &event {
-                model.say(*level, format!("{lane}: {text}"));
+                model.say(*level, if lane.is_empty() { text.clone() } else { format!("{lane}: {text}") });
             }
             model.activity.hear(Update::Event { job: None, lane, at, event }, &model.shared);
         }
@@ -112,13 +120,17 @@ fn hear(model: &mut Model, msg: Msg) {
             (model.shared.hub, model.shared.logins) = (hub, model.shared.logins + 1);
         }
         Msg::HubLost(cause) => {
-            model.shared.hub.iter_mut().for_each(|hub| hub.is_lost = cause.is_some());
+            model.shared.hub.iter_mut().for_each(|hub| hub.trouble = cause.as_ref().map(|error| error.kind));
             match cause {
                 Some(error) if error.kind == ErrorKind::Unreachable => {
                     model.say(Level::Error, format!("{error} zz keeps trying."))
                 }
                 Some(error) => model.say(Level::Error, error.with_hint()),
-                None => model.say(Level::Success, "The hub answers again."),
+                None => {
+                    // So that what failed to load meanwhile is asked for again.
+                    model.requested.retain(|load| Slot::from(load) == Slot::Hold);
+                    model.say(Level::Success, "The hub answers again.");
+                }
             }
         }
         _ => {}
@@ -312,7 +324,7 @@ fn stopping(model: &Model, title: &str, effect: Effect) -> Outcome {
 fn log_in_or_out(hub: Option<&HubState>) -> Outcome {
     match hub {
         Some(hub) if hub.is_from_a_variable => Outcome::Refuse("ZZ_ID or ZZ_ID_FILE says who you are here.".to_owned()),
-        Some(HubState { address, me: Some(me), .. }) => {
+        Some(HubState { address, me: Some(me), trouble, .. }) if *trouble != Some(ErrorKind::Unauthorized) => {
             let question = format!("The token of {} at {} is revoked.", me.person(), address.host());
             Outcome::Open(Dialog::confirm("Log out?".to_owned(), question, Effect::LogOut))
         }

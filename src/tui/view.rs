@@ -135,7 +135,8 @@ fn view_header(model: &Model, frame: &mut Frame<'_>, area: Rect) {
         repos => pieces.push(muted(&text::count(repos.len(), "repo"))),
     }
     pieces.extend(shared.hub.as_ref().map(|hub| match &hub.me {
-        _ if hub.is_lost => Span::styled("hub lost", Role::Error),
+        _ if hub.trouble == Some(crate::error::ErrorKind::Unauthorized) => Span::styled("login ended", Role::Error),
+        _ if hub.trouble.is_some() => Span::styled("hub lost", Role::Error),
         Some(me) => muted(&format!("{} on hub", me.short())),
         None => muted("logged out"),
     }));

@@ -99,7 +99,7 @@ impl Job {
     async fn adopt_rescued_work(&self, git: &Git) -> Result<Lane> {
         let name = Pool::rescue_ref(&self.claim.lane);
         let Some(head) = git.find_ref(&name) else { return Ok(self.claim.lane.clone()) };
-        let lane = self.client().call(ShardSave { ticket: self.claim.ticket(), head }).await?;
+        let lane = self.deliver(ShardSave { ticket: self.claim.ticket(), head }).await?;
         git.delete_refs([name.as_str()])?;
         self.note(Level::Info, "carrying on from the files that were left unsaved");
         Ok(lane)
@@ -108,7 +108,7 @@ impl Job {
     /// Returns the Lane, unless there was nothing to save.
     pub(super) async fn save_draft(&self, shard: &Shard) -> Result<Option<Lane>> {
         match shard.checkout.draft(&shard.base)? {
-            Some(head) => self.client().call(ShardSave { ticket: self.claim.ticket(), head }).await.map(Some),
+            Some(head) => self.deliver(ShardSave { ticket: self.claim.ticket(), head }).await.map(Some),
             None => Ok(None),
         }
     }
@@ -151,7 +151,7 @@ impl Job {
             if let Some(tasks) = author.subtasks(&said) {
                 // Whatever it had begun stays in the shard.
                 self.save_draft(shard).await?;
-                let posted = self.client().call(AskSplit { ticket: self.claim.ticket(), tasks }).await?;
+                let posted = self.deliver(AskSplit { ticket: self.claim.ticket(), tasks }).await?;
                 let ids = Vec::from_iter(posted.iter().map(|ask| ask.id.to_string()));
                 self.note(Level::Success, format!("split into {}", ids.join(", ")));
                 return Ok(());
@@ -247,7 +247,7 @@ impl Job {
     pub(super) async fn submit(&self, passed: Passed, summary: String) -> Result<()> {
         let request =
             ChangesetSubmit { ticket: self.claim.ticket(), head: passed.head, summary, verify: passed.verify };
-        let submitted = self.client().call(request).await?;
+        let submitted = self.deliver(request).await?;
         self.note(Level::Success, format!("submitted {} for review as {}", submitted.head.short(), submitted.review));
         Ok(())
     }

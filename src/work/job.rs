@@ -9,7 +9,7 @@ use super::{Outage, Update, Worker};
 use crate::agent::{Budget, Emit, Halt, Knowledge, Role, Session, Setup, Toolbox};
 use crate::config;
 use crate::error::{Error, ErrorKind, Result};
-use crate::forge::ops::{AskRelease, AskRenew, Release, TranscriptAppend};
+use crate::forge::ops::{AskRelease, AskRenew, Operation, Release, TranscriptAppend};
 use crate::forge::{Client, RemoteForge};
 use crate::git::Git;
 use crate::protocol::{AskStatus, Claim, Class, CommitId, Event, Level, Phase, Repo, Ticket, Timestamp};
@@ -17,6 +17,8 @@ use crate::provider::FailureKind;
 use crate::text;
 use crate::workspace::{Checkout, Pool, Purpose};
 
+const DELIVERY_PAUSE: Duration = Duration::from_secs(1);
+const DELIVERY_TRIES: u32 = 300;
 const TRANSCRIPT_INTERVAL: Duration = Duration::from_millis(200);
 
 /// Why a handler ended without answering its Ask.
@@ -81,6 +83,20 @@ impl Job {
 
     pub fn client(&self) -> &Client {
         &self.worker.at.client
+    }
+
+    /// For a request that finished work depends on. A hub that is away is waited for, as doing that again costs more.
+    pub async fn deliver<O: Operation + Clone>(&self, request: O) -> Result<O::Output> {
+        for tries in 0..DELIVERY_TRIES {
+            match self.client().call(request.clone()).await {
+                Err(error) if error.kind == ErrorKind::Unreachable && !self.cancel.is_cancelled() => {
+                    (tries == 0).then(|| self.note(Level::Warning, format!("{error} This waits for it.")));
+                    self.cancel.run_until_cancelled(tokio::time::sleep(DELIVERY_PAUSE)).await;
+                }
+                outcome => return outcome,
+            }
+        }
+        self.client().call(request).await
     }
 
     pub async fn run(self) -> Option<Outage> {
@@ -156,7 +172,12 @@ impl Job {
                 let events = std::mem::take(&mut *unsent.lock().unwrap_or_else(PoisonError::into_inner));
                 if !events.is_empty() {
                     // If the forge cannot be written, the job's own next request says so.
-                    let _ = client.call(TranscriptAppend { repo: repo.clone(), lane: lane.clone(), events }).await;
+                    let sent = client
+                        .call(TranscriptAppend { repo: repo.clone(), lane: lane.clone(), events: events.clone() })
+                        .await;
+                    if sent.is_err_and(|error| error.kind == ErrorKind::Unreachable) {
+                        unsent.lock().unwrap_or_else(PoisonError::into_inner).splice(..0, events);
+                    }
                 }
                 if has_ended {
                     return;

@@ -10,7 +10,7 @@ use crate::text;
 impl Job {
     pub(super) async fn land(&self) -> Result<(), Stop> {
         self.enter(Phase::Landing);
-        let mut landing = self.client().call(LandPrepare { ticket: self.claim.ticket() }).await?;
+        let mut landing = self.deliver(LandPrepare { ticket: self.claim.ticket() }).await?;
         let mut batch = Vec::new();
         loop {
             let (repo, tip) = match landing {
@@ -33,7 +33,7 @@ impl Job {
                 return Err(Error::interrupted().into());
             }
             self.enter(Phase::Landing);
-            landing = self.client().call(finish).await?;
+            landing = self.deliver(finish).await?;
             if matches!(landing, Landing::Verify { .. }) && repo.settings.verify.is_some() {
                 let branch = &repo.settings.branch;
                 self.note(

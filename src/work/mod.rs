@@ -375,7 +375,7 @@ impl Loop {
                 Err(error) => {
                     complained
                         .is_none_or(|known| known.kind != error.kind)
-                        .then(|| self.worker.note(Level::Error, error.with_hint()));
+                        .then(|| self.worker.note(Level::Warning, error.with_hint()));
                     break;
                 }
             }
@@ -417,6 +417,8 @@ impl Loop {
         let pause = asked.unwrap_or_default().clamp(self.pause, Duration::from_secs(86_400));
         self.paused_until = Some(Instant::now() + pause);
         self.pause = (self.pause * 2).min(LONGEST_PAUSE);
-        self.worker.note(Level::Error, format!("{} Pausing for {}.", error.with_hint(), text::brief_duration(pause)));
+        let level = if self.is_all_paused { Level::Warning } else { Level::Error };
+        self.worker.note(level, format!("{} Pausing for {}.", error.with_hint(), text::brief_duration(pause)));
+        self.complaint = Some(error).filter(|error| error.kind == ErrorKind::Unreachable);
     }
 }

@@ -70,8 +70,7 @@ impl Job {
         };
         let reason = text::abridge(&reason.replace('\0', ""), limits::TEXT_BYTES / 2).into_owned();
         let ask = self
-            .client()
-            .call(AskAnswer { ticket: self.claim.ticket(), verdict, reason: reason.clone(), follow_up: true })
+            .deliver(AskAnswer { ticket: self.claim.ticket(), verdict, reason: reason.clone(), follow_up: true })
             .await?;
         let level = if verdict == Verdict::Deny { Level::Warning } else { Level::Success };
         self.note(level, format!("{} {}: {}", ask.status, ask.id, text::headline(&reason, 200)));

@@ -51,7 +51,7 @@ impl Op<'_> {
     }
 
     /// A token that is about to end cannot be traded for one that lasts.
-    fn require_own_login(&self) -> Result<()> {
+    pub(super) fn require_own_login(&self) -> Result<()> {
         self.require_a_person("manage agents and tokens")?;
         if self.server.pass.as_ref().is_some_and(|pass| pass.parent.is_some()) {
             return Err(Error::forbidden("A derived token may not manage agents and tokens.").hint("Run `zz login`."));

@@ -6,10 +6,12 @@ use super::accounts::DERIVED_LIFE;
 use super::{Op, Server};
 use crate::config::digest;
 use crate::error::{Context, Error, Result};
+use crate::forge::ops::{AgentInvite, Serve};
 use crate::protocol::{AgentId, Identity};
 use crate::store::{Pass, PassKind, Standing};
 
 const INVITE_LIFE: Duration = Duration::from_secs(7 * 86_400);
+const OWN_INVITE_LIFE: Duration = Duration::from_secs(600);
 const SESSION_LIFE: Duration = Duration::from_secs(30 * 86_400);
 const APPROVAL_LIFE: Duration = Duration::from_secs(300);
 
@@ -55,10 +57,21 @@ impl Op<'_> {
     /// `address` counts only for the first invite, which names nobody.
     fn redeem(&self, secret: &str, address: &str) -> Result<AgentId> {
         let invite = self.invite(secret)?;
-        let person = invite.agent.map_or_else(|| a_person(address), Ok)?;
         self.tx.delete_pass(&invite.hash)?;
-        self.tx.delete_open_invites()?;
-        self.tx.save_agent(&person, Standing::Invited, self.now).map(|()| person)
+        let first = || {
+            a_person(address)
+                .and_then(|person| self.tx.save_agent(&person, Standing::Invited, self.now).map(|()| person))
+        };
+        invite.agent.map_or_else(first, Ok)
+    }
+}
+
+impl Serve<AgentInvite> for Server {
+    fn serve(&self, _: AgentInvite) -> Result<String> {
+        self.write(|op| {
+            op.require_own_login()?;
+            op.issue(PassKind::Invite, new_secret()?, Some(op.caller.agent.clone()), OWN_INVITE_LIFE)
+        })
     }
 }
 

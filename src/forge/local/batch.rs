@@ -140,6 +140,7 @@ impl Serve<LandPrepare> for Server {
             Ok((repo, asks.into_iter().map(named).collect::<Result<Vec<_>>>()?))
         })?;
         let git = Git::open(&repo.git_dir)?;
+        let git = if self.shared.hub.is_some() && !git.signs() { git.committing_as_zz()? } else { git };
         // No other process is moving the branch during a write. What cannot be taken back now shows as an obstacle.
         self.write(|_| Ok(git.take_back_broken_landing(&repo.settings.branch).is_ok()))?;
         // Git has to see what it signs.

@@ -23,6 +23,7 @@ impl Server {
     /// Returns to the queue whatever a lost worker held or a finished wait blocked. There is no daemon to do this,
     /// so every request that would notice does it first.
     pub(super) fn tend(&self) -> Result<()> {
+        self.excuse_the_workers()?;
         if self.read(|op| Ok(op.lapsed()?.is_empty() && op.finished_waits()?.is_empty()))? {
             return Ok(());
         }

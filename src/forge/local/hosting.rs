@@ -1,6 +1,7 @@
 //! The forge as a hub uses it: on behalf of whoever shows a pass. Every call here blocks.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -10,15 +11,14 @@ use tokio::sync::watch;
 use super::admission::{Admission, new_secret};
 use super::{Op, Server, Shared};
 use crate::config::{Home, digest};
-use crate::error::{Context, Error, Result};
+use crate::error::{Context, Error, ErrorKind, Result};
 use crate::forge::ops::{Audience, Request, Response, Tool};
 use crate::ladder::Refresh;
 use crate::protocol::{AskId, AskStatus, Caller, Entry, Repo, Role, Slug, Transit};
 use crate::store::{Access, Pass, Store};
 
 const RECEIPT_LIFE: Duration = Duration::from_secs(86_400);
-/// Workers could not renew while the hub was away.
-const GRACE_AFTER_A_START: Duration = Duration::from_secs(30);
+const GRACE: Duration = Duration::from_secs(30);
 
 #[derive(Clone)]
 pub struct Hosted(Arc<Shared>);
@@ -27,6 +27,8 @@ pub(super) struct Hub {
     pub id: String,
     /// With SQLite, one process makes every change.
     pub bell: watch::Sender<()>,
+    /// The database has not answered, so workers could not renew.
+    pub was_away: AtomicBool,
     /// The repos whose Ladder a thread is bringing up to date, with whether more has landed since it began.
     ladders: Mutex<HashMap<Slug, bool>>,
 }
@@ -87,6 +89,14 @@ impl Op<'_> {
 }
 
 impl Server {
+    /// After the hub or its database has been away, no lease ends before its worker could have renewed it.
+    pub(super) fn excuse_the_workers(&self) -> Result<()> {
+        let Some(hub) = self.shared.hub.as_ref().filter(|hub| hub.was_away.load(Ordering::SeqCst)) else {
+            return Ok(());
+        };
+        self.write(|op| op.tx.extend_leases(op.later(GRACE))).map(|()| hub.was_away.store(false, Ordering::SeqCst))
+    }
+
     fn first_answer(&self, tool: Tool) -> Result<Option<Response>> {
         let Some(Retry { key, request }) = &self.retry else { return Ok(None) };
         let Some(receipt) = self.read(|op| op.tx.receipt(key))? else { return Ok(None) };
@@ -104,7 +114,12 @@ impl Hosted {
         let id = tx.fact("id")?.map_or_else(|| new_secret().map(|secret| secret[..12].to_owned()), Ok)?;
         tx.set_fact("id", &id)?;
         tx.commit()?;
-        Shared::new(home, store, Some(Hub { id, bell: watch::Sender::default(), ladders: Mutex::default() })).map(Self)
+        Shared::new(
+            home,
+            store,
+            Some(Hub { id, bell: watch::Sender::default(), was_away: true.into(), ladders: Mutex::default() }),
+        )
+        .map(Self)
     }
 
     /// The same for every hub on one database.
@@ -195,13 +210,17 @@ impl Hosted {
         self.server(None).read(|op| op.tx.latest_revision().map(drop))
     }
 
-    pub fn excuse_the_workers(&self) -> Result<()> {
-        self.server(None).write(|op| op.tx.extend_leases(op.later(GRACE_AFTER_A_START)))
-    }
-
     /// Takes back what lost workers held.
     pub fn tend(&self) -> Result<()> {
-        self.server(None).tend()
+        let is_away = |error: &&Error| error.kind == ErrorKind::Unreachable;
+        let tended = self.server(None).tend();
+        tended
+            .as_ref()
+            .err()
+            .filter(is_away)
+            .and(self.0.hub.as_ref())
+            .inspect(|hub| hub.was_away.store(true, Ordering::SeqCst));
+        tended
     }
 
     pub fn forget_the_expired(&self) -> Result<()> {

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use super::{Op, Server, only};
 use crate::error::{Error, Result};
-use crate::forge::ops::{Relation, RepoGrant, RepoTrack, Serve};
+use crate::forge::ops::{Granted, Relation, RepoGrant, RepoTrack, Serve};
 use crate::protocol::{AgentId, Repo, Role, Slug, Transit};
 
 impl Op<'_> {
@@ -107,7 +107,7 @@ impl Server {
 }
 
 impl Serve<RepoGrant> for Server {
-    fn serve(&self, request: RepoGrant) -> Result<Repo> {
+    fn serve(&self, request: RepoGrant) -> Result<Granted> {
         let agent = self.agent_named(&request.username)?;
         self.once(|op| {
             let mut repo = op.repo(&request.repo)?;
@@ -125,6 +125,16 @@ impl Serve<RepoGrant> for Server {
                 )
                 .hint("To share the repo with others, move it to a hub: `zz repo publish`."));
             }
+            let people = op.tx.people()?.into_iter().map(|(person, _)| person).chain(repo.roles.keys().cloned());
+            let mut namesakes = people
+                .filter(|it| it.managed_name().is_none() && it.short().eq_ignore_ascii_case(request.username.trim()));
+            if let Some(person) = namesakes.next() {
+                return Err(Error::invalid(format!(
+                    "`{}` could be {person}, or your agent {agent}.",
+                    request.username
+                ))
+                .hint("Give the username in full."));
+            }
             let before = repo.roles.len();
             // A person's agents leave with them.
             repo.roles.retain(|other, _| request.role.is_some() || (*other != agent && other.person() != &*agent));
@@ -133,8 +143,9 @@ impl Serve<RepoGrant> for Server {
                     "`zz repo set` shows who has. An agent with none has its person's, until granted `viewer`.",
                 ));
             }
-            repo.roles.extend(request.role.map(|role| (agent, role)));
-            op.tx.save_repo(&repo).map(|()| repo)
+            repo.roles.extend(request.role.map(|role| (agent.clone(), role)));
+            let is_known = !op.is_on_a_hub() || op.tx.standing(agent.person())?.is_some();
+            op.tx.save_repo(&repo).map(|()| Granted { repo, username: agent, is_known })
         })
     }
 }

@@ -48,3 +48,7 @@ pub struct TokenDerive {
 /// Ends the token that asks.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct TokenRevoke {}
+
+/// The secret of an invite for the caller, by which they sign in a browser or another machine.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct AgentInvite {}

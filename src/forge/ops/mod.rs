@@ -134,7 +134,7 @@ operations! {
     Local: RepoInspect -> Inspected,
     Local: RepoFetch -> Fetched,
     Members: RepoSet -> Repo,
-    Members: RepoGrant -> Repo,
+    Members: RepoGrant -> Granted,
     Hub: RepoTrack -> (),
     Anyone: RepoGet -> Repo,
     Anyone: RepoList -> Vec<Repo>,
@@ -185,6 +185,7 @@ operations! {
     Members: OnboardClaim -> Vec<Claim>,
     Hub: AgentCreate -> Identity,
     Hub: AgentToken -> Identity,
+    Hub: AgentInvite -> String,
     Hub: AgentList -> Vec<Agent>,
     Hub: AgentRevoke -> usize,
     Hub: TokenDerive -> Identity,
@@ -195,11 +196,8 @@ impl Response {
     /// Each repo in it. Where its files are is for one machine alone, so both ends of a connection set that.
     pub fn repos(&mut self) -> Vec<&mut Repo> {
         match self {
-            Self::RepoCreate(repo)
-            | Self::RepoSet(repo)
-            | Self::RepoGrant(repo)
-            | Self::RepoGet(repo)
-            | Self::RepoReceive(repo) => vec![repo],
+            Self::RepoCreate(repo) | Self::RepoSet(repo) | Self::RepoGet(repo) | Self::RepoReceive(repo) => vec![repo],
+            Self::RepoGrant(granted) => vec![&mut granted.repo],
             Self::RepoList(repos) => repos.iter_mut().collect(),
             Self::ChangesSince(changes) => changes.repos.iter_mut().collect(),
             Self::AskClaim(claim) | Self::AskResume(claim) => vec![&mut claim.repo],

@@ -111,6 +111,15 @@ pub struct RepoGrant {
     pub role: Option<Role>,
 }
 
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Granted {
+    #[serde(flatten)]
+    pub repo: Repo,
+    pub username: AgentId,
+    /// False for an address that has neither been invited nor signed in.
+    pub is_known: bool,
+}
+
 /// Says whether the repo is among those that the caller watches.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct RepoTrack {

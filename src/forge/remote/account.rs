@@ -11,6 +11,8 @@ use crate::error::{Context, Error, Result};
 use crate::net;
 use crate::protocol::Identity;
 
+/// The command that is git's credential helper. By that setting, a clone is known to be a hub's.
+pub const HELPER: &str = " credential";
 const MAX_FILE_BYTES: u64 = 64 << 10;
 
 /// A scheme, a host and perhaps a port, spelled one way.
@@ -56,6 +58,17 @@ impl HubAddress {
     pub fn slug_in(&self, url: &str) -> Option<String> {
         let (_, path) = Self::of_link(url).filter(|(address, _)| address == self)?;
         Some(path.strip_suffix(".git").unwrap_or(&path).to_owned())
+    }
+
+    pub fn helper_key(&self) -> String {
+        format!("credential.{self}.helper")
+    }
+
+    pub fn not_logged_in(&self) -> Error {
+        Error::unauthorized(format!("That repo is on the hub at {self}, and you are not logged in there.")).hint(format!(
+            "Run `zz login --api-base {self}`, or to read a public repo set ZZ_API_BASE.\n\
+             If the hub has moved, run `git remote set-url` in each clone, and `git config --rename-section credential.{self} credential.<new address>`."
+        ))
     }
 
     pub fn host(&self) -> &str {

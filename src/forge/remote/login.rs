@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::wire::{BRIEF, Wire};
+use super::wire::Wire;
 use super::{HubAddress, Login, RemoteForge};
 use crate::config::{Env, Home};
 use crate::error::{Context, Error, ErrorKind, Result};
@@ -23,7 +23,7 @@ pub struct PendingLogin {
 impl PendingLogin {
     pub async fn begin(address: HubAddress) -> Result<Self> {
         let wire = Wire::new(address);
-        wire.hub_id().await.map_err(|error| error.hint("Check the address, and that the hub runs."))?;
+        wire.hub_id().await?;
         Ok(Self { wire, secret: new_secret()? })
     }
 
@@ -78,7 +78,7 @@ async fn keep(api_base: HubAddress, identity: Identity, home: &Home) -> Result<L
 
 async fn revoke(login: Login, home: &Home) -> Result<()> {
     let hub = RemoteForge::new(login.into(), home);
-    match hub.send(hub.account.identity.as_ref(), &TokenRevoke {}.into(), BRIEF).await {
+    match hub.send(hub.account.identity.as_ref(), &TokenRevoke {}.into()).await {
         Err(error) if error.kind != ErrorKind::Unauthorized => Err(error),
         _ => Ok(()),
     }

@@ -13,17 +13,17 @@ use std::time::Duration;
 use async_trait::async_trait;
 use tokio::sync::{OnceCell, watch};
 
-pub use account::{Account, HubAddress, Login};
+pub use account::{Account, HELPER, HubAddress, Login};
 pub use login::{PendingLogin, log_out};
 pub use mirror::adopt_clone;
 
-use super::ops::{Audience, Operation, Request, Response, ShardDiff, TokenDerive, TokenRevoke, Tool};
+use super::ops::{Audience, Operation, Request, Response, ShardDiff, TokenDerive, TokenRevoke};
 use super::{Forge, Interest, new_secret};
 use crate::config::Home;
 use crate::error::{Context, Error, ErrorKind, Result};
 use crate::protocol::{AgentId, Caller, Identity, Repo, Slug, limits};
 use crate::workspace;
-use wire::{BRIEF, PATIENT, Wire};
+use wire::Wire;
 
 /// A token that could not be revoked by then expires by itself.
 const FAREWELL: Duration = Duration::from_secs(2);
@@ -94,7 +94,7 @@ impl RemoteForge {
         let slot = &mut self.derived.lock().await[usize::from(autonomous)];
         if slot.is_none() {
             let request = TokenDerive { username: self.account.acting_as.clone(), autonomous };
-            *slot = TokenDerive::output(self.send(Some(own), &request.into(), BRIEF).await?);
+            *slot = TokenDerive::output(self.send(Some(own), &request.into()).await?);
         }
         Ok(slot.clone())
     }
@@ -102,12 +102,11 @@ impl RemoteForge {
     /// Revokes the tokens that were derived for this process.
     pub async fn close(&self) {
         for identity in std::mem::take(&mut *self.derived.lock().await).into_iter().flatten() {
-            let _ = tokio::time::timeout(FAREWELL, self.send(Some(&identity), &TokenRevoke {}.into(), Duration::ZERO))
-                .await;
+            let _ = tokio::time::timeout(FAREWELL, self.send(Some(&identity), &TokenRevoke {}.into())).await;
         }
     }
 
-    async fn send(&self, identity: Option<&Identity>, request: &Request, patience: Duration) -> Result<Response> {
+    async fn send(&self, identity: Option<&Identity>, request: &Request) -> Result<Response> {
         let (tool, body) = (request.tool(), serde_json::to_vec(request).context("write a request")?);
         if body.len() > limits::BODY_BYTES {
             return Err(limits::body_too_large(limits::BODY_BYTES));
@@ -125,7 +124,8 @@ impl RemoteForge {
         if tool.audience() != Audience::Anyone {
             post = post.header("idempotency-key", new_secret()?);
         }
-        let result = self.wire.send(post, patience).await.map_err(|error| self.explained(error))?;
+        let result =
+            self.wire.send(post, tool.audience() != Audience::Anyone).await.map_err(|error| self.explained(error))?;
         let mut response = tool.response(&result).map_err(|cause| self.wire.not_a_hub(cause))?;
         response.repos().into_iter().try_for_each(|repo| self.give_a_mirror(repo))?;
         Ok(response)
@@ -153,16 +153,14 @@ impl RemoteForge {
     }
 
     async fn request(&self, caller: &Caller, request: &Request) -> Result<Response> {
-        // A loop that finds no hub has its own pause, and perhaps other repos.
-        let patience = if caller.autonomous && request.tool() != Tool::AskClaimNext { PATIENT } else { BRIEF };
         // A loop reads what its person reads, and so a command that only reads need not derive a token.
         let autonomous = caller.autonomous && request.tool().audience() != Audience::Anyone;
         let identity = self.identity(autonomous).await?;
-        match self.send(identity.as_ref(), request, patience).await {
+        match self.send(identity.as_ref(), request).await {
             // A derived token expires while its machine sleeps.
             Err(error) if error.kind == ErrorKind::Unauthorized && identity != self.account.identity => {
                 self.derived.lock().await[usize::from(autonomous)].take_if(|known| Some(&*known) == identity.as_ref());
-                self.send(self.identity(autonomous).await?.as_ref(), request, patience).await
+                self.send(self.identity(autonomous).await?.as_ref(), request).await
             }
             outcome => outcome,
         }

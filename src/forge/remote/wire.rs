@@ -16,8 +16,8 @@ const SILENCE: Duration = Duration::from_secs(120);
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 /// Long enough for a hub or its database to restart.
-pub const PATIENT: Duration = Duration::from_secs(15);
-pub const BRIEF: Duration = Duration::from_secs(1);
+const PATIENT: Duration = Duration::from_secs(15);
+const BRIEF: Duration = Duration::from_secs(2);
 
 #[derive(Deserialize)]
 struct Reply<'a> {
@@ -59,8 +59,12 @@ impl Wire {
     }
 
     fn lost(&self, why: &str) -> Error {
+        let hint = match why.contains("certificate") {
+            true => "If its certificate is from an authority of your own, add that to the system's.",
+            false => "Check the address, and that it runs. `--local` leaves it out.",
+        };
         Error::unreachable(format!("The hub at {} did not answer: {}.", self.address, why.trim_end_matches('.')))
-            .hint("Check that it runs. `--local` leaves it out.")
+            .hint(hint)
     }
 
     pub fn not_a_hub(&self, what: impl std::fmt::Display) -> Error {
@@ -89,18 +93,19 @@ impl Wire {
         }
     }
 
-    /// The JSON of the result. A request that may have arrived is worth more `patience` than one that cannot have.
-    pub async fn send(&self, request: RequestBuilder, mut patience: Duration) -> Result<String> {
-        let (started, mut pause) = (Instant::now(), FIRST_PAUSE);
+    /// The JSON of the result. A request that `writes` and may have arrived is worth more patience than any other.
+    pub async fn send(&self, request: RequestBuilder, writes: bool) -> Result<String> {
+        let (started, mut pause, mut patience) = (Instant::now(), FIRST_PAUSE, BRIEF);
+        let if_it_arrived = if writes { PATIENT } else { BRIEF };
         loop {
             let attempt = request.try_clone().ok_or_else(|| Error::invalid("That cannot be sent to a hub."))?;
             let outcome = match attempt.send().await {
                 Ok(response) => {
-                    patience = PATIENT;
+                    patience = if_it_arrived;
                     self.read(response).await
                 }
                 Err(cause) => {
-                    patience = if cause.is_connect() { patience } else { PATIENT };
+                    patience = if cause.is_connect() { patience } else { if_it_arrived };
                     Err(self.lost(&root_of(&cause)))
                 }
             };
@@ -118,7 +123,7 @@ impl Wire {
     }
 
     pub async fn ask<T: serde::de::DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
-        serde_json::from_str(&self.send(request, BRIEF).await?).map_err(|cause| self.not_a_hub(cause))
+        serde_json::from_str(&self.send(request, false).await?).map_err(|cause| self.not_a_hub(cause))
     }
 
     /// The id that its tokens carry.

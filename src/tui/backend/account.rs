@@ -11,7 +11,7 @@ use crate::tui::model::HubState;
 pub fn hub_state(client: &Client) -> Option<HubState> {
     let hub = client.hub()?;
     let is_from_a_variable = hub.account().is_from_a_variable;
-    Some(HubState { address: hub.address().clone(), me: hub.username(), is_from_a_variable, is_lost: false })
+    Some(HubState { address: hub.address().clone(), me: hub.username(), is_from_a_variable, trouble: None })
 }
 
 async fn switch_to(link: &Link, watched: &watch::Sender<Watched>, account: Account) {

@@ -149,14 +149,15 @@ impl TabView for Explore {
         Some(self.place(self.list.selected)?.repo()?.slug.clone())
     }
 
-    fn hints(&self, _: &Shared) -> Vec<Action> {
+    fn hints(&self, shared: &Shared) -> Vec<Action> {
         let first = match self.place(self.list.selected).map(|place| &place.kind) {
             _ if self.is_reading => vec![Action::Track, Action::Back],
             Some(PlaceKind::Clone) => vec![Action::Link],
             Some(PlaceKind::Repo(_) | PlaceKind::Linked(_)) => vec![Action::Track, Action::Open],
             _ => vec![Action::Open],
         };
-        [first, vec![Action::Search, Action::Login, Action::Model, Action::Theme]].concat()
+        let login = shared.hub.as_ref().is_none_or(|hub| hub.me.is_none()).then_some(Action::Login);
+        [first, vec![Action::Search], Vec::from_iter(login), vec![Action::Model, Action::Theme]].concat()
     }
 
     fn text(&self, shared: &Shared) -> String {

@@ -59,6 +59,8 @@ fn a_login_waits_for_a_signed_in_browser_and_logout_revokes_it() {
     assert!(nobody.post("/api/login", json!({ "secret": path.rsplit('/').next() }).to_string()).result().is_null());
     login.finish().ok().says("as other@example.com");
 
+    World::empty().zz(&["login", other.zz(&["login", "--link"]).ok().stdout.trim()]).ok().says("as other@example.com");
+    team.zz(&["hub", "invite", OTHER, "--data", "../typo"]).fails("holds no hub");
     let saved = other.read("../home/.zz/credentials.json");
     assert_eq!(other.json(&["logout"])["revoked"], true);
     assert!(!other.exists("../home/.zz/credentials.json"));

@@ -84,5 +84,5 @@ fn the_hub_runs_none_of_a_repos_code() {
     let (id, review) = team.propose("echo x >x");
     team.approve(&review);
     assert_eq!(team.sh("git pull -q; sort -u ../ran"), "worker");
-    assert_eq!(team.landed(), [id]);
+    assert_eq!((team.landed(), team.sh("git log -1 --format=%ae,%cn")), (vec![id], "you@example.com,zz".into()));
 }

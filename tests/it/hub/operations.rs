@@ -41,6 +41,7 @@ fn a_shutdown_finishes_its_requests_and_a_worker_rides_out_the_restart() {
     Api::read(slow).is(200);
     assert_lacks(&hub.process.finish().ok().all(), "broken off");
     gate.open();
+    worker.wait_for("This waits for it");
     let _hub = Hub::start_at(&world, place, &address, &[]);
     world.post("echo z >z");
     wait_until("all three are done", || worker.log().matches("submitted").count() == 3);

@@ -166,3 +166,24 @@ fn an_import_that_makes_no_sense_is_refused() {
         .post(&place.replace("repo_import", "ask_answer"), json!({ "id": ask["id"], "verdict": "deny" }).to_string());
     assert_eq!((text(&denied.result()["from"]), team.ask(&text(&ask["id"]))), ("other@example.com[you]".into(), ask));
 }
+
+#[test]
+fn a_hubs_clone_is_never_taken_for_another_repo() {
+    let team = Team::new();
+    let other = team.colleague(OTHER, Some("contributor"));
+    other.zz(&["repo", "create", "app", "--local"]).ok();
+    assert_eq!(other.json(&["repo", "ask", "app", "Do it"])["repo"], APP);
+    other.zz(&["repo", "add"]).fails("zz works in it as it is");
+    other.zz(&["logout"]).ok();
+    let url = format!("{}/{APP}", team.hub.url);
+    for words in [&["ask", "list"][..], &["work", "--until-idle"], &["repo", "add"], &["repo", "clone", &url]] {
+        other.zz(words).fails("you are not logged in there");
+    }
+    other.zz(&["repo", "add", "--local", "--name", "apart"]).ok();
+
+    let (old, new) = (&team.hub.url, relay(vec![team.hub.address().to_owned()], |_| false));
+    team.zz(&["login", &team.zz(&["login", "--link"]).ok().stdout.replace(old, &new)]).ok();
+    team.zz(&["ask", "list"]).fails("If the hub has moved");
+    team.sh(&format!("git remote set-url origin {new}/{APP}; git config --rename-section credential.{old} credential.{new}; git fetch"));
+    team.the("work", "open");
+}

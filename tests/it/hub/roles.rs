@@ -144,6 +144,7 @@ const TOOLS: &[Row] = &[
     ("repo_create", Stranger, false, |s| json!({ "name": s.name() })),
     ("repo_receive", Stranger, false, |s| json!({ "name": s.name(), "settings": {}, "created_at": "2027-01-01T00:00:00Z" })),
     ("agent_create", Stranger, false, |s| json!({ "name": s.name() })),
+    ("agent_invite", Stranger, false, |_| json!({})),
     ("agent_list", Stranger, false, |_| json!({})),
     ("agent_token", Stranger, false, Stage::agent),
     ("agent_revoke", Stranger, false, Stage::agent),
@@ -289,6 +290,9 @@ fn an_agent_has_its_persons_role_up_to_contributor_until_it_is_granted_more() {
     assert_eq!(team.json(&["lane", "show", "_repo"])["maintainers"], json!([YOU, OTHER, "other@example.com[bot]"]));
 
     other.zz(&["repo", "revoke", "other@example.com[bot]"]).fails("takes the Owner role");
+    team.zz(&["repo", "revoke", "other"]).fails("could be other@example.com, or your agent");
+    team.zz(&["repo", "grant", "ohter@example.com", "viewer"]).ok().says("Check the spelling");
+    other.zz(&["review", "--plain", "--as", "another"]).fails("takes the Maintainer role");
     team.zz(&["repo", "revoke", YOU]).fails("stays its Owner");
     team.try_sh("ZZ_AUTONOMOUS=1 zz repo grant other@example.com owner").fails("An agent may not");
     team.zz(&["repo", "revoke", OTHER]).ok();

@@ -67,7 +67,9 @@ impl Postgres {
     }
 
     pub fn resume(&self) {
-        self.run(r#"$AS pg_ctl -D "$0" -l "$0/log" -o "-k $0 -h '' -F" start"#);
+        // It refuses while any process from before a crash is still there.
+        let start = r#"$AS pg_ctl -D "$0" -l "$0/log" -o "-k $0 -h '' -F" start"#;
+        self.run(&format!(r#"for _ in $(seq 100); do {start} && exit; sleep 0.1; done; cat "$0/log"; false"#));
     }
 
     pub fn shared() -> &'static Self {
