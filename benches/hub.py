@@ -222,6 +222,7 @@ def measure(world: World) -> None:
 def idle_workers(world: World) -> None:
     with hub(world) as server:
         world.zz("repo", "create", "tiny", "--review-limit=100000")
+        login = {"ZZ_ID": world.zz("agent", "create", "worker")["id"], "ZZ_API_BASE": f"127.0.0.1:{ZZ_PORT}"}
         heard, said = os.pipe()
         command = [world.binary, "work", "tiny", "--scope=contributor", "--exec=echo done >bench.txt"]
         workers, lines = [], os.fdopen(heard)
@@ -241,8 +242,10 @@ def idle_workers(world: World) -> None:
             return elapsed * 1000
 
         try:
-            for _ in range(WORKERS):
-                workers.append(subprocess.Popen(command, env=world.env, stdout=said, stderr=said))
+            for number in range(WORKERS):
+                # A home each, as on machines of their own. In one home they would also wake each other.
+                env = world.env | login | {"ZZ_HOME": str(world.folder / f"worker{number}")}
+                workers.append(subprocess.Popen(command, env=env, stdout=said, stderr=said))
                 wait_for("Working on")
             time.sleep(2)
             before = cpu_seconds(server.pid)
