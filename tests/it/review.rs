@@ -48,7 +48,8 @@ fn a_managed_agents_work_is_reviewed_and_landed_by_others() {
     world.post("create x.txt");
     world.work(&["--as", "claude"]).ok().says("1 to review");
     world.work(&[]).ok();
-    assert_eq!(world.sh("git log -1 --format='%an, committed by %cn'"), "claude, committed by You");
+    let committer = if Forge::chosen() == Forge::Local { "You" } else { "zz" };
+    assert_eq!(world.sh("git log -1 --format='%an, committed by %cn'"), format!("claude, committed by {committer}"));
 }
 
 #[test]
