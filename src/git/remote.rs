@@ -144,7 +144,11 @@ impl Git {
         let name = names.find(|name| url_of(name).is_none_or(|known| known == url)).unwrap_or_default();
         if url_of(&name).is_none() {
             self.run(["remote", "add", "--", &name, url])?;
-            settings.iter().try_for_each(|(key, value)| self.run(["config", "--add", key, value]).map(drop))?;
+        }
+        // A key may have several values, of which the first takes the place of any that it had.
+        for (at, (key, value)) in settings.iter().enumerate() {
+            let is_further = settings[..at].iter().any(|(earlier, _)| earlier == key);
+            self.run(["config", if is_further { "--add" } else { "--replace-all" }, key, value])?;
         }
         if self.has_commit(tip) {
             self.run(["update-ref", &format!("refs/remotes/{name}/{branch}"), tip])?;

@@ -14,7 +14,7 @@ fn without_a_provider_the_tab_says_how_to_get_one_and_the_rest_works() {
         .press("keep these words")
         .enter("! The groq provider");
     app.wait_for("│ › keep these words")
-        .press("\x03")
+        .clear()
         .send("/snapshot create", "Saved snapshot")
         .press("\x1b2")
         .wait_for("No tasks yet");

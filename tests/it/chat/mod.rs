@@ -54,6 +54,11 @@ impl Terminal {
         self.press("\r").wait_for(answer)
     }
 
+    /// Empties the composer. A draft that is given back can show before its turn has ended, when ctrl+c would interrupt.
+    fn clear(&mut self) -> &mut Self {
+        self.press("\x01\x0b")
+    }
+
     /// One whole turn with the literal model.
     #[track_caller]
     fn turn(&mut self, message: &str) -> &mut Self {

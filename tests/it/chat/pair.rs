@@ -41,7 +41,7 @@ fn an_ask_is_drafted_paused_resumed_edited_by_hand_reviewed_and_landed() {
     assert_eq!(app.press("q").finish(), 0);
 
     let mut app = assist(&world);
-    drafted(&mut app, "paused  work").wait_for("Heard write extra 1").wait_for("│ › unsent words").press("\x03");
+    drafted(&mut app, "paused  work").wait_for("Heard write extra 1").wait_for("│ › unsent words").clear();
     assert_eq!(model.requests().len(), 4, "resuming asks the model nothing");
     app.send("/submit", "It was not submitted").wait_until_gone(BUSY).press("\x1f").wait_until_given_back();
     app.press("echo hello >greet; exit\r").wait_for("Working on").press("\x19").wait_for("may copy them");
@@ -85,7 +85,7 @@ fn a_lost_claim_or_a_kill_keeps_the_files_the_conversation_and_the_draft() {
     let mut app = assist(&world);
     drafted(&mut app, "write draft 1");
     world.zz(&["ask", "release", &id]).ok();
-    app.press("write later 2").enter("`/claim` takes the Ask again").wait_for("│ › write later 2").press("\x03");
+    app.press("write later 2").enter("`/claim` takes the Ask again").wait_for("│ › write later 2").clear();
     app.send("/claim", "Checking it out").wait_until_gone(BUSY).wait_for("Heard write draft").turn("write more 3");
     app.signal(Signal::KILL);
     drop(app);

@@ -45,9 +45,9 @@ fn rewind_takes_back_the_conversation_or_both_also_after_a_restart() {
         .wait_for("│ › write third 3")
         .wait_until_gone("Heard write third");
     assert!(world.exists("third"));
-    app.press("\x03").send("/rewind 2", "before turn 2").wait_for("D third").press("b").wait_for("Put back");
+    app.clear().send("/rewind 2", "before turn 2").wait_for("D third").press("b").wait_for("Put back");
     assert!(world.exists("first") && !world.exists("second") && !world.exists("third"));
-    app.press("\x03").turn("next").send("/rewind 9", "has 2 turns");
+    app.clear().turn("next").send("/rewind 9", "has 2 turns");
     assert_lacks(&model.conversation().body.to_string(), "write second");
 }
 
@@ -88,7 +88,7 @@ fn the_edits_of_a_turn_that_was_rewound_are_undone_by_themselves() {
         .send("/rewind 2", "before turn 2")
         .press("c")
         .wait_for("│ › write second");
-    app.press("\x03").send("/undo", "of the rewound turns").press("f").wait_for("Put back second.");
+    app.clear().send("/undo", "of the rewound turns").press("f").wait_for("Put back second.");
     assert!(world.exists("first"));
 }
 
