@@ -10,6 +10,7 @@ import engine
 import fleet
 import retrieval
 import screen
+import standing
 import startup
 import wake
 from harness import World
@@ -20,6 +21,7 @@ import ladder
 BENCHES = {
     bench.__name__: bench.measure for bench in (startup, asks, wake, ladder, retrieval, engine, screen, chat, fleet)
 }
+BENCHES["standing"] = standing.measure
 BENCHES["hub"] = hub.measure
 BENCHES["workers"] = hub.idle_workers
 BENCHES["landing"] = fleet.landing

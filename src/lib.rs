@@ -29,6 +29,7 @@ pub mod assist;
 pub mod bridge;
 pub mod demo;
 pub mod hub;
+pub mod runtime;
 
 pub mod tui;
 

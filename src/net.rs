@@ -1,7 +1,7 @@
 //! The one way in which zz makes an HTTP client.
 
 use std::net::IpAddr;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use reqwest::redirect::Policy;
 use reqwest::{Client, Url};
@@ -19,6 +19,8 @@ pub fn is_on_this_machine(url: &str) -> bool {
 pub enum Redirects {
     Anywhere,
     SameOrigin,
+    /// A redirected POST would arrive as a GET, with no body.
+    Never,
 }
 
 /// For the server at `base`, which may be silent for as long as `silence`.
@@ -34,6 +36,9 @@ pub fn client(base: &str, silence: Duration, redirects: Redirects) -> Result<Cli
             if stays { next.follow() } else { next.stop() }
         }));
     }
+    if redirects == Redirects::Never {
+        builder = builder.redirect(Policy::none());
+    }
     if is_on_this_machine(base) {
         builder = builder.no_proxy();
     }
@@ -45,4 +50,13 @@ pub fn client(base: &str, silence: Duration, redirects: Redirects) -> Result<Cli
         .build()
         .context("set up HTTP")
         .map_err(|error| error.hint("Check the system's certificates and proxy variables."))
+}
+
+pub fn seconds(text: &str) -> Option<Duration> {
+    Duration::try_from_secs_f64(text.parse().ok()?).ok()
+}
+
+/// The wait that a `Retry-After` header asks for.
+pub fn retry_time(text: &str) -> Option<Duration> {
+    seconds(text).or_else(|| httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).ok())
 }

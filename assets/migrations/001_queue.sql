@@ -69,6 +69,8 @@ CREATE TABLE asks (
     wait TEXT,
     -- The merged commit that a landing is verifying.
     candidate TEXT,
+    -- When one that was put off opens again.
+    due BIGINT,
     revision BIGINT NOT NULL,
     payload TEXT NOT NULL,
     UNIQUE (id, repo)
@@ -81,6 +83,8 @@ CREATE INDEX asks_held ON asks (holder) WHERE holder IS NOT NULL;
 CREATE INDEX asks_waiting ON asks (repo) WHERE wait IS NOT NULL;
 CREATE INDEX asks_by_work_lane ON asks (work_lane) WHERE work_lane IS NOT NULL;
 CREATE INDEX asks_by_revision ON asks (revision);
+CREATE INDEX asks_due ON asks (due) WHERE due IS NOT NULL;
+CREATE INDEX asks_standing ON asks (class, status, lane, seq) WHERE class IN ('run', 'delivery');
 
 CREATE TABLE dependencies (
     needs TEXT NOT NULL,
@@ -112,6 +116,37 @@ CREATE TABLE transcripts (
     event TEXT NOT NULL
 );
 CREATE INDEX transcripts_by_lane ON transcripts (repo, lane, seq);
+
+-- Small records by name: the keys of posts, and all that a runtime remembers between events.
+CREATE TABLE marks (
+    scope TEXT NOT NULL,
+    name TEXT NOT NULL,
+    value TEXT NOT NULL,
+    PRIMARY KEY (scope, name)
+);
+
+-- These two are a standing agents' runtime's.
+
+CREATE TABLE sources (
+    revision TEXT NOT NULL,
+    path TEXT NOT NULL,
+    address TEXT NOT NULL,
+    text TEXT NOT NULL,
+    PRIMARY KEY (revision, path)
+);
+
+CREATE TABLE events (
+    seq INTEGER PRIMARY KEY,
+    id TEXT NOT NULL UNIQUE,
+    type TEXT NOT NULL,
+    source TEXT NOT NULL,
+    at BIGINT NOT NULL,
+    key TEXT,
+    cause TEXT,
+    payload TEXT NOT NULL,
+    asks TEXT NOT NULL
+);
+CREATE UNIQUE INDEX events_by_key ON events (key, type) WHERE key IS NOT NULL;
 
 -- The rest is a hub's.
 

@@ -28,6 +28,11 @@ impl History {
         &self.messages
     }
 
+    /// Without the opening.
+    pub fn said(&self) -> &[Message] {
+        &self.messages[self.opening..]
+    }
+
     pub fn is_empty(&self) -> bool {
         self.messages.is_empty()
     }
@@ -90,7 +95,7 @@ impl History {
 
     fn save_anew(&mut self) {
         self.drop_thinking();
-        let kept = &self.messages[self.opening..];
+        let kept = self.said();
         self.fault = self.conversation.as_ref().and_then(|conversation| conversation.replace(kept).err());
     }
 

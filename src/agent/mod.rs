@@ -21,6 +21,6 @@ pub use project::Project;
 pub use role::{Flow, Role};
 pub use session::{Budget, Finish, Halt, MAX_TURNS, Session, USUAL_WINDOW};
 pub use sources::{Leeway, Setup, Sources, hub_layer, settings_folder};
-pub use tools::{Judgement, Seen, Toolbox};
+pub use tools::{Charter, Judgement, Seen, Staged, Tool, Toolbox};
 
 pub type Emit<'a> = &'a (dyn Fn(crate::protocol::Event) + Sync);

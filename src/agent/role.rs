@@ -33,6 +33,10 @@ pub enum Role {
     Decider,
     /// Works for the user in their own clone.
     Direct(Flow),
+    /// Has a charter, and with `writes` the tools to read files and to replace them.
+    Standing {
+        writes: bool,
+    },
 }
 
 impl Role {
@@ -42,6 +46,7 @@ impl Role {
             Self::Planner => include_str!("../../assets/prompts/planner.md").to_owned(),
             Self::Reviewer => include_str!("../../assets/prompts/reviewer.md").to_owned(),
             Self::Responder | Self::Decider => include_str!("../../assets/prompts/responder.md").to_owned(),
+            Self::Standing { .. } => include_str!("../../assets/prompts/standing.md").to_owned(),
             Self::Direct(flow) => {
                 let flows = include_str!("../../assets/prompts/flows.toml").parse::<toml::Table>().unwrap_or_default();
                 let own = flows.get(&flow.to_string()).and_then(toml::Value::as_str).unwrap_or_default();
@@ -63,6 +68,8 @@ impl Role {
             }
             Self::Direct(Flow::Patch) => &[Read, Grep, Glob, LadderSearch, LadderRead, Edit, Write, Delete],
             Self::Reviewer | Self::Decider => &[Read, Grep, Glob, LadderSearch, LadderRead, Review],
+            Self::Standing { writes: true } => &[Read, Write],
+            Self::Standing { writes: false } => &[],
             Self::Planner | Self::Responder | Self::Direct(_) => &[Read, Grep, Glob, LadderSearch, LadderRead],
         }
     }
@@ -89,7 +96,8 @@ impl Toolbox {
     pub(super) fn with_guide(&self, instructions: &str) -> String {
         let room = MAX_GUIDE_BYTES.min(self.context_chars.saturating_sub(instructions.len()) / 3 * 2);
         let guide = self.text_of("AGENTS.md").map(|guide| format!("\nThe repository's AGENTS.md:\n\n{guide}"));
-        format!("{instructions}{}", text::abridge(&guide.unwrap_or_default(), room)).trim().to_owned()
+        let charter = self.charter.as_ref().map_or("", |charter| &charter.instructions);
+        format!("{instructions}{charter}{}", text::abridge(&guide.unwrap_or_default(), room)).trim().to_owned()
     }
 
     pub fn budget(&self) -> usize {

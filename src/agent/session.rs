@@ -133,6 +133,15 @@ impl<'a> Session<'a> {
         self
     }
 
+    /// All that has been said, for a later session to go on from.
+    pub fn said(&self) -> &[Message] {
+        self.history.said()
+    }
+
+    pub fn calls_tools(&self) -> bool {
+        self.text_format.is_none()
+    }
+
     pub fn allow_splitting(&mut self) {
         self.toolbox.subtasks = Some(Default::default());
     }

@@ -257,8 +257,15 @@ async fn post(context: &Context, args: PostArgs) -> Result<()> {
     }
     let client = context.client()?.acting_as(Caller { agent, autonomous: caller.autonomous });
     let (lane, kind) = (Some(lane.into()), args.kind.into());
-    let request =
-        AskPost { repo: repo.slug, lane, kind, payload: payload.into(), priority: args.priority, after: Vec::new() };
+    let request = AskPost {
+        repo: repo.slug,
+        lane,
+        kind,
+        payload: payload.into(),
+        priority: args.priority,
+        after: Vec::new(),
+        key: None,
+    };
     context.out.result(&client.call(request).await?, posted)
 }
 

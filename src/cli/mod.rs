@@ -7,6 +7,7 @@ mod chat;
 mod clone;
 mod context;
 mod demo;
+mod event;
 mod gc;
 mod hub;
 mod ladder;
@@ -21,6 +22,7 @@ mod run;
 mod settings;
 mod sharing;
 mod snap;
+mod standing;
 mod top;
 mod work;
 
@@ -102,6 +104,18 @@ enum Command {
     /// Search, read and build what is known about the code
     #[command(subcommand)]
     Ladder(ladder::LadderCommand),
+    /// Report every problem in a project's standing agents, and when each runs next
+    Check(standing::PlaceArgs),
+    /// Activate the standing agents as their files are now, and say what each may do
+    Reload(standing::PlaceArgs),
+    /// Run the active standing agents
+    Up(standing::UpArgs),
+    /// Show how the standing agents' runtime is. Exits with 0 only if it is running
+    Status(standing::PlaceArgs),
+    /// Stop the standing agents' runtime. Its queue is kept
+    Down(standing::DownArgs),
+    /// Publish and list the events that wake standing agents
+    Event(event::EventArgs),
     /// Free the disk that idle checkouts and finished tasks take, after saving any work in them
     Gc(gc::GcArgs),
     /// List the provider's models, and mark the default
@@ -144,7 +158,7 @@ pub fn main() -> ExitCode {
         return ExitCode::from(2);
     }
     let out = Rc::new(Output::new(cli.global.json, protocol()));
-    let Err(error) = run(cli, out.clone()) else { return ExitCode::SUCCESS };
+    let Err(error) = run(cli, out.clone()) else { return out.exit_code() };
     out.failure(&error);
     ExitCode::from(error.exit_code())
 }
@@ -166,6 +180,12 @@ fn run(cli: Cli, out: Rc<Output>) -> Result<()> {
     let mut runtime = tokio::runtime::Builder::new_multi_thread();
     let command = match cli.command.unwrap_or(Command::Chat(Default::default())) {
         Command::Hub(args) => return hub::run(&context, *args),
+        // These need no async runtime, and so start sooner.
+        Command::Check(args) => return standing::check(&context, args),
+        Command::Reload(args) => return standing::reload(&context, args),
+        Command::Status(args) => return standing::status(&context, args),
+        Command::Down(args) => return standing::down(&context, args),
+        Command::Event(args) => return event::run(&context, args),
         command => command,
     };
     if matches!(command, Command::Demo(_) | Command::Work(_) | Command::Review(_) | Command::Top(_) | Command::Chat(_))
@@ -195,7 +215,13 @@ fn run(cli: Cli, out: Rc<Output>) -> Result<()> {
             Command::Logout => account::log_out(&context).await,
             Command::Agent(command) => account::run(&context, command).await,
             Command::Credential { action } => account::give_credential(&context, &action).await,
-            Command::Hub(_) => Ok(()),
+            Command::Up(args) => standing::up(&context, args).await,
+            Command::Hub(_)
+            | Command::Check(_)
+            | Command::Reload(_)
+            | Command::Status(_)
+            | Command::Down(_)
+            | Command::Event(_) => Ok(()),
         }
     });
     runtime.block_on(context.close());

@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::io::{self, IsTerminal, Write};
 use std::path::Path;
+use std::process::ExitCode;
 
 use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
@@ -15,13 +16,23 @@ use crate::text;
 pub struct Output {
     pub json: bool,
     has_result: Cell<bool>,
+    fails_quietly: Cell<bool>,
     /// For a headless `zz run`, until it has begun.
     protocol: Cell<Option<Box<dyn Protocol>>>,
 }
 
 impl Output {
     pub fn new(json: bool, protocol: Option<Box<dyn Protocol>>) -> Self {
-        Self { json, has_result: Cell::new(false), protocol: Cell::new(protocol) }
+        Self { json, has_result: Cell::new(false), fails_quietly: Cell::new(false), protocol: Cell::new(protocol) }
+    }
+
+    /// For a result that says all, and that a script tells by the exit code too.
+    pub fn fail_quietly_if(&self, fails: bool) {
+        self.fails_quietly.set(fails);
+    }
+
+    pub fn exit_code(&self) -> ExitCode {
+        u8::from(self.fails_quietly.get()).into()
     }
 
     /// Whoever takes it prints the result.

@@ -11,6 +11,7 @@ use crate::forge::ops::RepoServed;
 
 use crate::protocol::Repo;
 use crate::provider::Provider;
+use crate::runtime::Place;
 use crate::tui::{self, App, Tab, Watched};
 use crate::work::{ModelSource, Options, Surroundings};
 
@@ -29,7 +30,7 @@ pub async fn run(context: &Context, args: TopArgs) -> Result<()> {
     let clone = chat.clone.as_ref().map(|(root, _)| root.clone());
     let mut app = dashboard(context, &args.repos, clone.as_deref()).await?;
     if let (true, Some(clone)) =
-        (app.watched.repos.is_empty() && app.banner.is_none() && app.first_tab != Tab::Lanes, clone)
+        (app.watched.repos.is_empty() && app.banner.is_none() && app.first_tab == Tab::Explore, clone)
     {
         (app.folder, app.offers_link) = (clone, true);
     }
@@ -58,6 +59,11 @@ pub async fn dashboard(context: &Context, names: &[String], clone: Option<&Path>
     if !app.watched.repos.is_empty() || context.client()?.hub().is_some_and(|hub| hub.username().is_some()) {
         app.first_tab = Tab::Lanes;
     }
+    app.agents = Place::find(&context.cwd, None, None, &context.env, &context.home).ok().filter(Place::has_agents);
+    if app.agents.is_some() {
+        app.tabs.push(Tab::Agents);
+        app.first_tab = if app.first_tab == Tab::Lanes { Tab::Lanes } else { Tab::Agents };
+    }
     Ok(app)
 }
 
@@ -75,6 +81,7 @@ pub fn app(context: &Context, tabs: &[Tab], repos: &[Repo]) -> App {
         folder: context.cwd.clone(),
         offers_link: false,
         chat: None,
+        agents: None,
     }
 }
 

@@ -6,6 +6,8 @@ use super::{Env, digest};
 use crate::error::{Context, Error, Result};
 use crate::text;
 
+const QUEUE: &str = "zz.db";
+
 /// The folder where zz keeps everything of its own.
 #[derive(Debug, Clone)]
 pub struct Home(PathBuf);
@@ -42,7 +44,11 @@ impl Home {
     }
 
     pub fn queue(&self) -> Result<PathBuf> {
-        Ok(self.state()?.join("zz.db"))
+        Ok(self.state()?.join(QUEUE))
+    }
+
+    pub fn has_queue(&self) -> bool {
+        self.0.join("state").join(QUEUE).exists()
     }
 
     pub fn repos(&self) -> Result<PathBuf> {

@@ -13,7 +13,7 @@ pub use env::{AUTONOMOUS, Env, ID_FILE, SECRET_VARIABLES};
 pub use files::{TomlFile, check_room, read_file, read_text, write_file};
 pub use home::Home;
 pub use layers::{CONFIG_PATH, Layer, OWN_FOLDER, edit_settings, own_folder, repo_layers, store_allow_rule};
-pub use settings::{Config, Density, LogMode, PermissionMode, Place, RuleLists, Section};
+pub use settings::{Config, Density, LogMode, PermissionMode, Place, Profile, RuleLists, Section};
 
 /// SHA-256, in hex.
 pub fn digest(bytes: &[u8]) -> String {

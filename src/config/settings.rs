@@ -92,6 +92,19 @@ pub struct RuleLists {
     pub deny: Vec<String>,
 }
 
+/// A model that standing agents can name.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Profile {
+    pub name: String,
+    pub model: String,
+    pub provider: Option<String>,
+    /// A server that speaks chat completions.
+    pub url: Option<String>,
+    /// For the agents that name no model.
+    #[serde(default)]
+    pub default: bool,
+}
+
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Config {
@@ -111,6 +124,7 @@ pub struct Config {
     pub max_tokens: Option<u64>,
     pub context_window: Option<u64>,
     pub stall_seconds: Option<u64>,
+    pub models: Vec<Profile>,
 
     pub mode: Option<PermissionMode>,
     pub permissions: RuleLists,
@@ -197,6 +211,7 @@ impl Config {
             ("headers", !std::mem::take(&mut self.headers).is_empty()),
             ("fallback_provider", self.fallback_provider.take().is_some()),
             ("fallback_model", self.fallback_model.take().is_some()),
+            ("models", !std::mem::take(&mut self.models).is_empty()),
             ("mode", self.mode.take_if(|mode| *mode == PermissionMode::Yolo).is_some()),
             ("permissions.allow", !std::mem::take(&mut self.permissions.allow).is_empty()),
             ("network", self.network.take_if(|is_on| *is_on).is_some()),
@@ -218,6 +233,7 @@ impl Config {
         self.headers.append(&mut upper.headers);
         self.permissions.allow.append(&mut upper.permissions.allow);
         self.permissions.deny.append(&mut upper.permissions.deny);
+        self.models.splice(..0, upper.models);
         self.ports.append(&mut upper.ports);
         self.readable.append(&mut upper.readable);
         macro_rules! overlay {

@@ -11,7 +11,7 @@ use async_trait::async_trait;
 use tokio::sync::watch;
 
 pub use client::Client;
-pub use local::{Admission, Hosted, LocalForge, News, Retry, code_of_login, new_secret};
+pub use local::{Admission, Dispatch, Hosted, Ledger, LocalForge, News, Retry, code_of_login, new_secret};
 use ops::{Request, Response};
 pub use remote::{Account, HELPER, HubAddress, Login, PendingLogin, RemoteForge, adopt_clone, log_out};
 

@@ -86,6 +86,10 @@ pub enum AskKind {
     ResolveConflict,
     /// A piece of a `zz ladder` command's work.
     Onboard,
+    /// An event, for a standing agent to act on.
+    StandingRun,
+    /// What such an agent sends out: an event to a webhook, or a task to its repo.
+    StandingDelivery,
     #[strum(default)]
     Other(String),
 }
@@ -110,6 +114,8 @@ impl AskKind {
             Self::SubmitChangeset => Class::Land,
             Self::ResolveConflict => Class::Resolve,
             Self::Onboard => Class::Onboard,
+            Self::StandingRun => Class::Run,
+            Self::StandingDelivery => Class::Delivery,
             Self::Other(_) => Class::Request,
         }
     }
@@ -119,7 +125,14 @@ impl AskKind {
         matches!(self, Self::Work | Self::ResolveConflict)
     }
 
+    pub fn is_standing(&self) -> bool {
+        matches!(self, Self::StandingRun | Self::StandingDelivery)
+    }
+
     pub fn check(&self, payload: &Value) -> Result<()> {
+        if self.is_standing() {
+            return Err(Error::invalid(format!("Only an event makes a `{self}` Ask.")).hint("Run `zz event publish`."));
+        }
         if let Self::Other(name) = self {
             let is_plain = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '-' | '.');
             if name.is_empty() || name.len() > 64 || !name.chars().all(is_plain) {
@@ -140,25 +153,7 @@ impl AskKind {
             let error = Error::invalid(format!("The payload of a `{self}` Ask has to name a submitted change."));
             return Err(error.hint("`zz repo submit` posts both the review and the landing."));
         }
-        if is_nested_deeper(payload, limits::PAYLOAD_DEPTH) {
-            let error =
-                Error::invalid(format!("The payload is nested more than {} levels deep.", limits::PAYLOAD_DEPTH));
-            return Err(error.hint("Flatten it."));
-        }
-        if payload.to_string().len() > limits::PAYLOAD_BYTES {
-            let error = Error::invalid(format!("The payload is over the limit of {} bytes.", limits::PAYLOAD_BYTES));
-            return Err(error.hint("Commit large data to the repo, and name its path instead."));
-        }
-        Ok(())
-    }
-}
-
-pub fn is_nested_deeper(value: &Value, levels: usize) -> bool {
-    let is_too_deep = |inner| levels == 0 || is_nested_deeper(inner, levels - 1);
-    match value {
-        Value::Array(items) => items.iter().any(is_too_deep),
-        Value::Object(fields) => fields.values().any(is_too_deep),
-        _ => false,
+        limits::check_payload(payload)
     }
 }
 
@@ -174,6 +169,8 @@ pub enum Class {
     Request,
     Work,
     Onboard,
+    Run,
+    Delivery,
 }
 
 impl Class {
@@ -181,7 +178,7 @@ impl Class {
 
     pub fn scope(self) -> Scope {
         match self {
-            Self::Land | Self::Request | Self::Onboard => Scope::Coordinator,
+            Self::Land | Self::Request | Self::Onboard | Self::Run | Self::Delivery => Scope::Coordinator,
             Self::Review | Self::Resolve | Self::Work => Scope::Contributor,
         }
     }
@@ -189,7 +186,7 @@ impl Class {
     pub fn role_needed(self) -> Role {
         match self {
             Self::Work | Self::Resolve => Role::Contributor,
-            Self::Land | Self::Review | Self::Request | Self::Onboard => Role::Maintainer,
+            Self::Land | Self::Review | Self::Request | Self::Onboard | Self::Run | Self::Delivery => Role::Maintainer,
         }
     }
 }

@@ -1,5 +1,7 @@
 //! The bounds on what the queue accepts and on what one task may use.
 
+use serde_json::Value;
+
 use crate::error::{Error, ErrorKind, Result};
 
 /// How many of the history's latest entries a watcher keeps.
@@ -30,6 +32,30 @@ pub const SUBTASKS: usize = 16;
 /// A sub-task's sub-task is not split again.
 pub const SPLIT_DEPTH: u32 = 2;
 pub const TOKENS_PER_TASK: u64 = 10_000_000;
+/// Events and Asks from one run of a standing agent.
+pub const RESULTS_PER_RUN: usize = 100;
+
+pub fn is_nested_deeper(value: &Value, levels: usize) -> bool {
+    let is_too_deep = |inner| levels == 0 || is_nested_deeper(inner, levels - 1);
+    match value {
+        Value::Array(items) => items.iter().any(is_too_deep),
+        Value::Object(fields) => fields.values().any(is_too_deep),
+        _ => false,
+    }
+}
+
+pub fn check_payload(payload: &Value) -> Result<()> {
+    if is_nested_deeper(payload, PAYLOAD_DEPTH) {
+        return Err(
+            Error::invalid(format!("The payload is nested more than {PAYLOAD_DEPTH} levels deep.")).hint("Flatten it.")
+        );
+    }
+    if payload.to_string().len() > PAYLOAD_BYTES {
+        let error = Error::invalid(format!("The payload is over the limit of {PAYLOAD_BYTES} bytes."));
+        return Err(error.hint("Keep large data in a file, and name its path instead."));
+    }
+    Ok(())
+}
 
 pub fn body_too_large(limit: usize) -> Error {
     Error::new(ErrorKind::TooLarge, format!("The request is over the hub's limit of {limit} bytes."))

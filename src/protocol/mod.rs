@@ -10,6 +10,7 @@ pub mod limits;
 pub mod pattern;
 mod repo;
 mod rung;
+mod standing;
 mod subtask;
 mod task_list;
 
@@ -21,6 +22,7 @@ pub use id::*;
 pub use lane::*;
 pub use repo::*;
 pub use rung::*;
+pub use standing::{Cause, ProjectEvent};
 pub use subtask::SubTask;
 pub use task_list::{TaskList, parse_task_list};
 

@@ -1,12 +1,13 @@
 //! What a provider's error means for the caller.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use reqwest::header::HeaderMap;
 use serde_json::Value;
 
 use super::Provider;
 use crate::error::Error;
+use crate::net::{retry_time, seconds};
 use crate::secrets::Secrets;
 use crate::text;
 
@@ -21,6 +22,8 @@ pub enum FailureKind {
     Stalled,
     /// A bad key, a missing model or a spent quota. No Ask can succeed until the user acts.
     Setup,
+    /// It refuses even the simplest request, so its settings are likely wrong.
+    RefusesAll,
     ContextTooLong,
     NoToolSupport,
     /// The server checked the model's tool call itself, and found it wrong.
@@ -85,8 +88,13 @@ impl Failure {
 
     /// Whether the provider is at fault rather than the Ask.
     pub fn is_outage(&self) -> bool {
-        use FailureKind::{Broken, Busy, Setup, Stalled, Unreachable};
-        matches!(self.kind, Unreachable | Busy | Broken | Stalled | Setup)
+        use FailureKind::{Broken, Busy, RefusesAll, Setup, Stalled, Unreachable};
+        matches!(self.kind, Unreachable | Busy | Broken | Stalled | Setup | RefusesAll)
+    }
+
+    /// Whether waiting would not help.
+    pub fn needs_the_user(&self) -> bool {
+        matches!(self.kind, FailureKind::Setup | FailureKind::RefusesAll)
     }
 
     pub(super) fn is_rejection_of(&self, words: &str) -> bool {
@@ -155,14 +163,6 @@ impl Failure {
         let in_words = || seconds(lower.split_once("retry in ")?.1.split_once('s')?.0);
         Self { retry_after: retry_after.or_else(in_words), ..Self::new(kind, message, hint) }
     }
-}
-
-fn seconds(text: &str) -> Option<Duration> {
-    Duration::try_from_secs_f64(text.parse().ok()?).ok()
-}
-
-fn retry_time(text: &str) -> Option<Duration> {
-    seconds(text).or_else(|| httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).ok())
 }
 
 /// Each provider keeps the words of an error in a different place.

@@ -264,7 +264,7 @@ pub async fn reply(
             // Charged to the Ask, a refusal of every request would leave the whole queue stuck.
             FailureKind::Rejected if probe(model).await.is_err_and(|it| it.kind == FailureKind::Rejected) => {
                 let error = failure.error.hint("It refuses every request. Check the model and its settings.");
-                return Err(Failure { kind: FailureKind::Setup, error, ..failure });
+                return Err(Failure { kind: FailureKind::RefusesAll, error, ..failure });
             }
             _ => return Err(failure),
         };

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use reqwest::Url;
 
-use crate::config::{Config, Env};
+use crate::config::{Config, Env, Profile};
 use crate::error::{Error, Result};
 
 pub const PROVIDER_NAMES: [&str; 6] = ["ollama", "openai", "anthropic", "gemini", "groq", "cloudflare"];
@@ -114,6 +114,21 @@ impl Provider {
         Ok(chosen)
     }
 
+    /// A profile's server gets a key only if that was set for the same address.
+    pub fn of_profile(profile: &Profile, env: &Env, config: &Config) -> Result<Self> {
+        let (provider, model) = (profile.provider.clone(), Some(profile.model.clone()));
+        let Some(url) = &profile.url else {
+            return Self::choose(&Choice { provider, model, ..Choice::default() }, env, config);
+        };
+        let (name, base) =
+            (provider.as_deref().unwrap_or("openai"), url.trim_end_matches('/').trim_end_matches("/chat/completions"));
+        let mut bare = config.clone();
+        (bare.provider, bare.base_url, bare.api_key, bare.headers) =
+            (None, Some(base.to_owned()), None, BTreeMap::new());
+        let usual = Self::named(Some(name), model.as_deref(), env, config).ok().filter(|usual| usual.base == base);
+        usual.map_or_else(|| Self::named(Some(name), model.as_deref(), &Env::default(), &bare), Ok)
+    }
+
     fn named(asked: Option<&str>, model: Option<&str>, env: &Env, config: &Config) -> Result<Self> {
         let is_inherited = inherited(env) != (None, None);
         let named = asked.or(is_inherited.then_some("openai")).or(config.provider.as_deref());
@@ -163,6 +178,22 @@ impl Provider {
             context_window: config.context_window,
             patience: Duration::from_secs(patience.clamp(1, 86_400)),
         })
+    }
+
+    /// Whether a connection to one would do for the other.
+    pub fn is_the_same_as(&self, other: &Self) -> bool {
+        let settings = |it: &Self| {
+            (
+                it.label(),
+                it.temperature,
+                it.max_tokens,
+                it.context_window,
+                it.patience,
+                it.fallback.as_ref().map(|it| it.label()),
+            )
+        };
+        (&self.base, &self.key, &self.headers) == (&other.base, &other.key, &other.headers)
+            && settings(self) == settings(other)
     }
 
     /// Such as "ollama/gemma4".

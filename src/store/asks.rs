@@ -14,6 +14,7 @@ pub struct AskRecord {
     pub lost_workers: u32,
     pub wait: Option<Wait>,
     pub candidate: Option<CommitId>,
+    pub due: Option<Timestamp>,
 }
 
 /// Something outside the queue that has to change before an Ask is worth another try.
@@ -27,7 +28,7 @@ pub struct Wait {
 
 impl From<Ask> for AskRecord {
     fn from(ask: Ask) -> Self {
-        Self { ask, process: None, lost_workers: 0, wait: None, candidate: None }
+        Self { ask, process: None, lost_workers: 0, wait: None, candidate: None, due: None }
     }
 }
 
@@ -92,15 +93,16 @@ fn read(row: &mut Row) -> Result<AskRecord> {
         lost_workers: row.take()?,
         wait: row.json()?,
         candidate: row.optional_text()?,
+        due: row.optional_time()?,
     })
 }
 
 impl Tx<'_> {
-    fn asks_where(&self, condition: &str, params: &[Value]) -> Result<Vec<AskRecord>> {
+    pub(super) fn asks_where(&self, condition: &str, params: &[Value]) -> Result<Vec<AskRecord>> {
         let sql = format!(
             "SELECT id, repo, lane, kind, status, sender, holder, priority, depends_on, attempts, payload, reason,
                     answer, outcome, work_lane, created_at, claimed_at, lease_until, fence, process, lost_workers,
-                    wait, candidate
+                    wait, candidate, due
              FROM asks WHERE {condition}"
         );
         self.rows(&sql, params, read)
@@ -143,7 +145,7 @@ impl Tx<'_> {
         self.sql.execute(
             "UPDATE asks SET status = ?2, holder = ?3, priority = ?4, depends_on = ?5, attempts = ?6, reason = ?7,
                     answer = ?8, outcome = ?9, work_lane = ?10, claimed_at = ?11, lease_until = ?12, fence = ?13,
-                    process = ?14, lost_workers = ?15, wait = ?16, candidate = ?17, revision = ?18
+                    process = ?14, lost_workers = ?15, wait = ?16, candidate = ?17, revision = ?18, due = ?20
              WHERE id = ?1 AND repo = ?19",
             &[
                 (*record.id).into(),
@@ -165,6 +167,7 @@ impl Tx<'_> {
                 record.candidate.as_deref().into(),
                 self.stamp()?.into(),
                 (*record.repo).into(),
+                record.due.into(),
             ],
         )
     }

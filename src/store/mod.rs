@@ -9,6 +9,7 @@ mod lanes;
 mod postgres;
 mod repos;
 mod sqlite;
+mod standing;
 mod value;
 
 use std::cell::Cell;
@@ -19,13 +20,14 @@ use tokio::sync::watch;
 pub use accounts::{Pass, PassKind, Receipt, Standing};
 pub use asks::{AskFilter, AskRecord, Wait};
 pub use index::{Doc, Index, IndexTx, Recent};
+pub use standing::Source;
 pub use value::{Row, Value};
 
 use crate::error::{Error, Result};
 
 /// Numbered files. A released one is never edited.
 const MIGRATIONS: [&str; 1] = [include_str!("../../assets/migrations/001_queue.sql")];
-const TABLES: [&str; 12] = [
+const TABLES: [&str; 15] = [
     "clock",
     "repos",
     "lanes",
@@ -33,6 +35,9 @@ const TABLES: [&str; 12] = [
     "dependencies",
     "history",
     "transcripts",
+    "marks",
+    "sources",
+    "events",
     "facts",
     "agents",
     "passes",
@@ -120,7 +125,7 @@ impl Store {
         let sql = self.database.begin(Access::Write)?;
         let version = sql.version()?;
         if version > MIGRATIONS.len() {
-            return Err(Error::failed(format!(
+            return Err(Error::conflict(format!(
                 "The queue is stored in format {version}, which is newer than this zz."
             ))
             .hint("Upgrade zz. Nothing was changed."));

@@ -84,6 +84,9 @@ pub enum Action {
     History,
     Unqueue,
     Editor,
+    RunNow,
+    Reload,
+    Runtime,
 }
 
 /// What the protocol feed can be narrowed by.
@@ -101,7 +104,7 @@ type Row = (&'static [Tab], Action, &'static str, &'static str, &'static str);
 
 #[rustfmt::skip]
 const TABLE: &[Row] = {
-    use {Action::*, super::model::Tab::{Assist, Explore, Ladder, Lanes, Protocol, Review, Unclaimed}};
+    use {Action::*, super::model::Tab::{Agents, Assist, Explore, Ladder, Lanes, Protocol, Review, Unclaimed}};
     &[
         (&[Review], Approve, "approve", "a", "Approve, and land it"),
         (&[Review], SendBack, "send_back", "f", "Send it back to an agent"),
@@ -119,12 +122,15 @@ const TABLE: &[Row] = {
         (&[Assist], Editor, "editor", "ctrl+g", "Edit the draft in $EDITOR"),
         (&[Lanes, Unclaimed], Claim, "claim", "c", "Claim it, and work in chat"),
         (&[Unclaimed], Status, "status", "s", "Filter by status"),
-        (&[Explore, Lanes, Ladder, Protocol, Unclaimed], Open, "open", "enter", "Open the selected row"),
+        (&[Agents], RunNow, "run_now", "x", "Run this agent now"),
+        (&[Agents], Reload, "reload", "R", "Activate the drafts"),
+        (&[Agents], Runtime, "runtime", "u", "Start or stop the runtime"),
+        (&[Explore, Lanes, Ladder, Protocol, Unclaimed, Agents], Open, "open", "enter", "Open the selected row"),
         (&[Explore, Lanes, Ladder], Search, "search", "/", "Search as you type"),
         (&[Explore], Track, "track", "t", "Watch this repo, or stop"),
         (&[Explore], Link, "link", "a", "Link this clone"),
         (&[Lanes], ShowReview, "review", "a", "Review this change"),
-        (&[Lanes], Retry, "retry", "r", "Retry a stuck or closed task"),
+        (&[Lanes, Agents], Retry, "retry", "r", "Retry what is stuck or closed"),
         (&[Lanes], Release, "release", "u", "Release the claim on it"),
         (&[Lanes], Close, "close", "x", "Close it, with a reason"),
         (&[Lanes], Raise, "raise", ">", "Raise its priority"),
@@ -138,8 +144,8 @@ const TABLE: &[Row] = {
         (&[Lanes, Review], PreviousHunk, "previous_hunk", "[", "Previous hunk"),
         (&[Lanes, Review], Split, "split", "v", "Unified or side by side"),
         (&[Lanes, Review], WholeFile, "full_file", "o", "Full files or only hunks"),
-        (&[Explore, Lanes, Ladder], Scroll(Motion::Down), "scroll_down", "J", "Scroll the side pane down"),
-        (&[Explore, Lanes, Ladder], Scroll(Motion::Up), "scroll_up", "K", "Scroll the side pane up"),
+        (&[Explore, Lanes, Ladder, Agents], Scroll(Motion::Down), "scroll_down", "J", "Scroll the side pane down"),
+        (&[Explore, Lanes, Ladder, Agents], Scroll(Motion::Up), "scroll_up", "K", "Scroll the side pane up"),
         (&[Protocol], Filter(Facet::Repo), "repo", "r", "Filter by repo"),
         (&[Protocol], Filter(Facet::Lane), "lane", "L", "Filter by Lane"),
         (&[Protocol], Filter(Facet::Kind), "kind", "t", "Filter by kind of Ask"),

@@ -12,7 +12,7 @@ use super::colours::Rgb;
 use super::document::{Document, Subject};
 use super::keys::Motion;
 use super::model::HubState;
-use super::tabs::{Place, Transcribed};
+use super::tabs::{Command, Place, Seen, Transcribed};
 use super::theme::Theme;
 use crate::assist::{News, Order};
 use crate::error::{Error, Result};
@@ -21,6 +21,7 @@ use crate::forge::ops::{
 };
 use crate::protocol::{AskId, Entry, LaneId, Repo, Rung, Slug, Ticket};
 use crate::provider::Listed;
+use crate::runtime;
 use crate::work::Update;
 
 #[derive(Debug)]
@@ -102,6 +103,7 @@ pub enum Effect {
     },
     UseTheme(String),
     Chat(Order),
+    Agents(Box<runtime::Place>, Command),
     /// Opens this text in the user's editor.
     Edit(String),
     Copy(String),
@@ -151,6 +153,12 @@ pub enum Load {
         folder: PathBuf,
         revision: u64,
     },
+    /// With one agent's runs, and one run's transcript.
+    Agents {
+        place: runtime::Place,
+        agent: Option<String>,
+        lane: Option<LaneId>,
+    },
     Inspection(PathBuf),
     Models,
     Themes,
@@ -165,6 +173,7 @@ pub enum Loaded {
     Rungs { repo: Slug, query: String, nodes: Result<Vec<Node>> },
     Entry(u64, Result<Vec<Line<'static>>>),
     Places(PathBuf, Result<Vec<Place>>),
+    Agents(Result<Seen>),
     Inspection(PathBuf, Result<Inspected>),
     Models(&'static str, Result<Vec<Listed>>),
     Themes(Vec<(String, Result<Theme>)>),

@@ -66,6 +66,8 @@ pub struct App {
     pub offers_link: bool,
     /// For an app with the assist tab.
     pub chat: Option<Launch>,
+    /// For an app with the agents tab.
+    pub agents: Option<crate::runtime::Place>,
 }
 
 /// Runs until the user quits or `stop`, then waits for the workers to save their work. Returns the repos whose
@@ -82,7 +84,7 @@ pub async fn run(at: Surroundings, app: App, stop: CancellationToken) -> Result<
         ..shared
     };
     let mut model = Model::new(shared, theme, Colours::of(&at.env), app.tabs, app.folder.clone());
-    (model.tab, model.banner) = (app.first_tab, app.banner);
+    (model.tab, model.banner, model.agents.place) = (app.first_tab, app.banner, app.agents);
     model.dialog = app.offers_link.then(|| Dialog::Link(Link::to(app.folder)));
 
     let screen = Screen::open().context("take over the terminal")?;

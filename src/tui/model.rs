@@ -12,7 +12,7 @@ use super::colours::Colours;
 use super::dialogs::{Dialog, Prompt};
 use super::keys::{Action, Keymap};
 use super::messages::{Crew, Load};
-use super::tabs::{Activity, Assist, Explore, Ladder, Lanes, Protocol, Review, TabView, Unclaimed};
+use super::tabs::{Activity, Agents, Assist, Explore, Ladder, Lanes, Protocol, Review, TabView, Unclaimed};
 use super::theme::Theme;
 use super::widgets::Editor;
 use crate::protocol::{AgentId, Level, Scope, Timestamp, age};
@@ -32,6 +32,7 @@ pub enum Tab {
     Review,
     Assist,
     Unclaimed,
+    Agents,
 }
 
 /// What the mouse does in a part of the screen.
@@ -168,6 +169,7 @@ pub struct Model {
     pub review: Review,
     pub assist: Assist,
     pub unclaimed: Unclaimed,
+    pub agents: Agents,
     pub dialog: Option<Dialog>,
     /// A prompt that was left with text in it.
     pub draft: Option<Box<Prompt>>,
@@ -182,7 +184,7 @@ pub struct Model {
 
 impl Model {
     pub fn new(shared: Shared, theme: Theme, colours: Colours, tabs: Vec<Tab>, folder: PathBuf) -> Self {
-        let (activity, lanes, ladder, protocol, review, assist, unclaimed) = Default::default();
+        let (activity, lanes, ladder, protocol, review, assist, unclaimed, agents) = Default::default();
         let (dialog, draft, query, status, banner, requested) = Default::default();
         let (tab, explore) = (tabs.first().copied().unwrap_or(Tab::Lanes), Explore::at(folder));
         Self {
@@ -199,6 +201,7 @@ impl Model {
             review,
             assist,
             unclaimed,
+            agents,
             dialog,
             draft,
             query,
@@ -218,6 +221,7 @@ impl Model {
             Tab::Review => &self.review,
             Tab::Assist => &self.assist,
             Tab::Unclaimed => &self.unclaimed,
+            Tab::Agents => &self.agents,
         }
     }
 
@@ -231,6 +235,7 @@ impl Model {
             Tab::Review => &mut self.review,
             Tab::Assist => &mut self.assist,
             Tab::Unclaimed => &mut self.unclaimed,
+            Tab::Agents => &mut self.agents,
         };
         (tab, &self.shared)
     }

@@ -1,28 +1,27 @@
 //! One claimed Ask, from claim to answer or release: its lease, its transcript, and what each way of failing costs.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
-use super::{Outage, Update, Worker};
+use super::{Holding, Outage, Update, Worker};
 use crate::agent::{Budget, Emit, Halt, Knowledge, Role, Session, Setup, Toolbox};
 use crate::config;
 use crate::error::{Error, ErrorKind, Result};
-use crate::forge::ops::{AskRelease, AskRenew, Operation, Release, TranscriptAppend};
+use crate::forge::ops::{AskRelease, Operation, Release};
 use crate::forge::{Client, RemoteForge};
 use crate::git::Git;
-use crate::protocol::{AskStatus, Claim, Class, CommitId, Event, Level, Phase, Repo, Ticket, Timestamp};
+use crate::protocol::{AskStatus, Claim, Class, CommitId, Event, Level, Phase, Repo, Timestamp};
 use crate::provider::FailureKind;
 use crate::text;
 use crate::workspace::{Checkout, Pool, Purpose};
 
 const DELIVERY_PAUSE: Duration = Duration::from_secs(1);
 const DELIVERY_TRIES: u32 = 300;
-const TRANSCRIPT_INTERVAL: Duration = Duration::from_millis(200);
 
 /// Why a handler ended without answering its Ask.
-pub(super) enum Stop {
+pub enum Stop {
     Release(Release),
     Outage(Outage),
     LostClaim,
@@ -55,30 +54,17 @@ impl From<Halt> for Stop {
     }
 }
 
-/// Renews a lease for as long as this is polled. Returns when the claim has been lost.
-pub async fn keep_claim(client: Client, ticket: Ticket, lease: Duration) {
-    loop {
-        tokio::time::sleep(lease / 3).await;
-        let renewed = client.call(AskRenew { ticket: ticket.clone(), lease_ms: lease.as_millis() as u64 }).await;
-        if renewed.is_err_and(|error| error.kind == ErrorKind::LostClaim) {
-            return;
-        }
-    }
-}
-
-type Unsent = Arc<Mutex<Vec<(Timestamp, Event)>>>;
-
 pub(super) struct Job {
     pub worker: Arc<Worker>,
     pub claim: Claim,
     pub cancel: CancellationToken,
     pub number: usize,
-    unsent: Unsent,
+    pub holding: Holding,
 }
 
 impl Job {
     pub fn new(worker: Arc<Worker>, number: usize, claim: Claim, cancel: CancellationToken) -> Self {
-        Self { worker, claim, cancel, number, unsent: Unsent::default() }
+        Self { holding: Holding::new(worker.at.client.clone(), &claim), worker, claim, cancel, number }
     }
 
     pub fn client(&self) -> &Client {
@@ -100,18 +86,15 @@ impl Job {
     }
 
     pub async fn run(self) -> Option<Outage> {
-        let (ask, lane) = (&self.claim.ask, self.claim.lane.name.clone());
+        let lane = self.claim.lane.name.clone();
         self.worker.send(Update::JobStarted { job: self.number, lane, at: Timestamp::now() });
-        let ended = CancellationToken::new();
-        let _end_if_dropped = ended.clone().drop_guard();
-        let scribe = tokio::spawn(self.write_transcript(ended.clone()));
-        let (lease, lost) =
-            (keep_claim(self.client().clone(), self.claim.ticket(), self.worker.at.lease), self.cancel.clone());
-        tokio::spawn(ended.clone().run_until_cancelled_owned(async move {
-            lease.await;
-            lost.cancel();
-        }));
+        let outage = self.holding.during(self.worker.at.lease, self.cancel.clone(), self.handle()).await;
+        self.worker.send(Update::JobEnded { job: self.number });
+        outage
+    }
 
+    async fn handle(&self) -> Option<Outage> {
+        let ask = &self.claim.ask;
         // The later steps of a task would only repeat its description.
         let is_first_step = self.claim.lane.task.as_ref().is_none_or(|task| *task == ask.id);
         let about = if is_first_step { text::headline(ask.description(), 100) } else { String::new() };
@@ -120,16 +103,9 @@ impl Job {
             Class::Work | Class::Resolve => self.make_change().await,
             Class::Review => self.review().await,
             Class::Land => self.land().await,
-            Class::Request | Class::Onboard => self.respond().await,
+            _ => self.respond().await,
         };
-        let outage = match handled {
-            Ok(()) => None,
-            Err(stop) => self.let_go(stop).await,
-        };
-        ended.cancel();
-        let _ = scribe.await;
-        self.worker.send(Update::JobEnded { job: self.number });
-        outage
+        self.let_go(handled.err()?).await
     }
 
     /// On a full disk anything may fail, through no fault of an Ask's.
@@ -162,46 +138,12 @@ impl Job {
         outage
     }
 
-    /// Sends events to the forge in batches, so that a talkative model does not cost a write each.
-    pub fn write_transcript(&self, ended: CancellationToken) -> impl Future<Output = ()> + use<> {
-        let (client, unsent) = (self.client().clone(), self.unsent.clone());
-        let (repo, lane) = (self.claim.lane.repo.clone(), self.claim.lane.id.clone());
-        async move {
-            loop {
-                let has_ended = tokio::time::timeout(TRANSCRIPT_INTERVAL, ended.cancelled()).await.is_ok();
-                let events = std::mem::take(&mut *unsent.lock().unwrap_or_else(PoisonError::into_inner));
-                if !events.is_empty() {
-                    // If the forge cannot be written, the job's own next request says so.
-                    let sent = client
-                        .call(TranscriptAppend { repo: repo.clone(), lane: lane.clone(), events: events.clone() })
-                        .await;
-                    if sent.is_err_and(|error| error.kind == ErrorKind::Unreachable) {
-                        unsent.lock().unwrap_or_else(PoisonError::into_inner).splice(..0, events);
-                    }
-                }
-                if has_ended {
-                    return;
-                }
-            }
-        }
-    }
-
-    /// Adds an event to the transcript, if that keeps its kind.
-    pub fn recorder(&self) -> impl Fn(&Event) + Sync + use<> {
-        let unsent = self.unsent.clone();
-        move |event| {
-            if !event.is_detail() && !matches!(event, Event::Delta { .. }) {
-                unsent.lock().unwrap_or_else(PoisonError::into_inner).push((Timestamp::now(), event.clone()));
-            }
-        }
-    }
-
     pub fn emit(&self, event: Event) {
         if event.is_detail() {
             return;
         }
         let at = Timestamp::now();
-        self.recorder()(&event);
+        self.holding.record(&event);
         self.worker.send(Update::Event { job: Some(self.number), lane: self.claim.lane.name.clone(), at, event });
     }
 

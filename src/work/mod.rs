@@ -3,6 +3,7 @@
 mod author;
 mod change;
 mod gc;
+mod holding;
 mod job;
 mod land;
 pub mod onboard;
@@ -21,7 +22,8 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 pub use gc::collect_garbage;
-pub use job::keep_claim;
+pub use holding::{Holding, keep_claim};
+pub use job::Stop;
 pub use pair::Pair;
 pub use publish::{Published, publish};
 
@@ -32,14 +34,14 @@ use crate::forge::ops::{AskClaimNext, Next};
 use crate::forge::{Client, Interest};
 use crate::git::Git;
 use crate::protocol::{Claim, Class, Event, Level, Repo, Scope, Slug, Timestamp, limits};
-use crate::provider::{Connected, Failure, FailureKind, Model, Provider};
+use crate::provider::{Connected, Failure, Model, Provider};
 use crate::text;
 use job::Job;
 
 pub const MAX_JOBS: u8 = 128;
 const HUB_POLL: Duration = Duration::from_secs(30);
-const FIRST_PAUSE: Duration = Duration::from_secs(2);
-const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+pub const FIRST_PAUSE: Duration = Duration::from_secs(2);
+pub const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
 /// What a worker runs in and acts as.
 #[derive(Clone)]
@@ -143,7 +145,7 @@ impl Options {
         match class {
             Class::Land => false,
             Class::Work | Class::Resolve => self.exec.is_none(),
-            Class::Review | Class::Request | Class::Onboard => true,
+            _ => true,
         }
     }
 }
@@ -169,7 +171,7 @@ pub enum Update {
 }
 
 /// A fault that is no Ask's, and would meet every other Ask too.
-enum Outage {
+pub enum Outage {
     /// The provider may come back.
     Provider(Failure),
     /// A full disk may be given room, and a hub may come back.
@@ -180,7 +182,7 @@ enum Outage {
 
 impl From<Failure> for Outage {
     fn from(failure: Failure) -> Self {
-        if failure.kind == FailureKind::Setup { Self::Setup(failure.error) } else { Self::Provider(failure) }
+        if failure.needs_the_user() { Self::Setup(failure.error) } else { Self::Provider(failure) }
     }
 }
 

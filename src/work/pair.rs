@@ -85,7 +85,8 @@ impl Pair {
                 return Err(Error::from(stop).hint(format!("The Ask is {}. Claim it again to retry.", ask.status)));
             }
         };
-        let scribe = Some((tokio::spawn(job.write_transcript(ended.clone())), ended.drop_guard())).into();
+        let scribe =
+            Some((tokio::spawn(job.holding.clone().write_transcript(ended.clone())), ended.drop_guard())).into();
         Ok(Self { job, bench, opening, scribe })
     }
 
@@ -145,7 +146,8 @@ impl Pair {
 
     /// Adds `event` to the Lane's transcript.
     pub fn recorder(&self) -> impl Fn(&Event) + Sync + use<> {
-        self.job.recorder()
+        let holding = self.job.holding.clone();
+        move |event| holding.record(event)
     }
 
     pub async fn check_is_held(&self) -> Result<()> {

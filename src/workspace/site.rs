@@ -27,6 +27,22 @@ impl Site {
         Ok(Self { is_zzs: false, ..Self::of_checkout(git.top()?.to_owned(), git, None) })
     }
 
+    /// A folder of the user's, which need not be a clone.
+    pub fn of_folder(root: PathBuf) -> Result<Self> {
+        let git_dir = root.join(".git");
+        if git_dir.exists() {
+            return Self::of_clone(&Git::open(&root)?);
+        }
+        Ok(Self {
+            root,
+            is_zzs: false,
+            user_clone: None,
+            index_dir: git_dir.clone(),
+            hooks: git_dir.join("hooks"),
+            git_dir,
+        })
+    }
+
     pub(super) fn of_checkout(root: PathBuf, git: &Git, user_clone: Option<PathBuf>) -> Self {
         Self {
             root,

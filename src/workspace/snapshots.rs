@@ -22,13 +22,15 @@ pub enum SnapshotKind {
     Run,
     /// Of what zz then took out of the files. Counted apart, so that routine runs do not push these out.
     Saved,
+    /// From before a standing agent changed something.
+    Standing,
 }
 
 impl SnapshotKind {
     fn most(self) -> usize {
         match self {
             Self::Manual => usize::MAX,
-            Self::Run => 20,
+            Self::Run | Self::Standing => 20,
             Self::Saved => 50,
         }
     }

@@ -32,6 +32,7 @@ mod sandbox;
 mod screen;
 mod shards;
 mod snapshots;
+mod standing;
 mod torture;
 mod user_checkout;
 mod work;

@@ -8,7 +8,7 @@ use bstr::ByteSlice;
 
 use super::edit::{self, Rewritten};
 use super::{Attempt, Done, Toolbox};
-use crate::agent::Kind;
+use crate::agent::{Kind, Role};
 use crate::secrets::MASK;
 use crate::text;
 
@@ -91,7 +91,7 @@ impl Toolbox {
     pub(super) fn write(&self, path: &str, content: &str) -> Attempt {
         let real = self.locate(path)?;
         let original = if real.exists() { text_file(&real, path)? } else { Vec::new() };
-        if matches!(self.role, crate::agent::Role::Direct(_)) && self.seen.is_stale(&real) {
+        if matches!(self.role, Role::Direct(_) | Role::Standing { .. }) && self.seen.is_stale(&real) {
             return Err(format!("`{path}` has changed since you read it, so it was not replaced. Read it again."));
         }
         self.save(&real, path, &original, &edit::overwrite(&original, content)?).inspect(|_| self.seen.mark(&real))

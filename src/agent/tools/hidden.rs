@@ -57,16 +57,22 @@ pub struct Survey {
 }
 
 impl Toolbox {
-    pub(super) fn is_settings(path: &str) -> bool {
-        path.split('/')
-            .next()
-            .is_some_and(|top| [OWN_FOLDER, ".salmonloop"].iter().any(|own| top.eq_ignore_ascii_case(own)))
+    pub(super) fn is_settings(&self, path: &str) -> bool {
+        self.off_limits().any(|own| self.shell.root().join(path).starts_with(own))
+            || path
+                .split('/')
+                .next()
+                .is_some_and(|top| [OWN_FOLDER, ".salmonloop"].iter().any(|own| top.eq_ignore_ascii_case(own)))
+    }
+
+    fn off_limits(&self) -> impl Iterator<Item = &PathBuf> {
+        self.charter.iter().flat_map(|charter| &charter.off_limits)
     }
 
     /// `path` is from the top of the repo.
     pub(super) fn is_secret(&self, path: &str) -> bool {
         let real = self.shell.root().join(path);
-        (Self::is_settings(path) || is_env_file(&real) || is_key_file(&real)) && !self.permissions.allows_by_name(path)
+        (self.is_settings(path) || is_env_file(&real) || is_key_file(&real)) && !self.permissions.allows_by_name(path)
     }
 
     pub fn is_hidden(&self, path: &str) -> bool {
@@ -103,7 +109,7 @@ impl Toolbox {
                 .or(Some(place.into()))
                 .filter(|place| place.is_absolute() && !root.starts_with(place) && place.exists())
         });
-        survey.hidden.extend(outside);
+        survey.hidden.extend(outside.chain(self.off_limits().filter(|own| !own.starts_with(root)).cloned()));
         survey.read_only.extend(self.permissions.denies_all(Kind::Edit).then(|| root.to_owned()));
         survey
     }
@@ -112,7 +118,11 @@ impl Toolbox {
         let root = self.shell.root();
         let inside: Vec<_> = survey.hidden.iter().filter(|path| path.starts_with(root)).cloned().collect();
         // Git, or a snapshot, has a copy of each of these.
-        let stored = if inside.is_empty() { Vec::new() } else { Git::open(root)?.unignored(&inside)? };
+        let stored = if inside.is_empty() || !root.join(".git").exists() {
+            Vec::new()
+        } else {
+            Git::open(root)?.unignored(&inside)?
+        };
         // Many repos commit a test key or an `.envrc`. Those are masked in output instead, so that git still works.
         let matters = |path: &&PathBuf| {
             (is_env_file(path) && !path.ends_with(".envrc"))

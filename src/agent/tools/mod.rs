@@ -1,6 +1,7 @@
 //! What a model can do. A refusal is a result that the model can act on, never an end to the conversation.
 
 mod bash;
+mod charter;
 mod delegate;
 mod edit;
 mod files;
@@ -17,8 +18,9 @@ use std::time::Instant;
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Value, json};
 
+pub use charter::{Charter, Staged};
 pub use seen::Seen;
 pub use spec::Tool;
 
@@ -74,6 +76,7 @@ pub struct Toolbox {
     pub(super) smallfry: Option<Rc<Smallfry>>,
     /// For a task that may be split: what the model has split it into.
     pub(super) subtasks: Option<RefCell<Option<Vec<SubTask>>>>,
+    pub(super) charter: Option<Charter>,
     pub(super) seen: Seen,
     /// A person reads each reply, and can answer.
     pub(super) is_in_chat: bool,
@@ -100,6 +103,7 @@ impl Toolbox {
             journal: None,
             smallfry: None,
             subtasks: None,
+            charter: None,
             seen: Seen::default(),
             is_in_chat: false,
             context_chars,
@@ -113,7 +117,16 @@ impl Toolbox {
         self.context_chars = window.map_or(self.context_chars, |tokens| self.context_chars.min(tokens as usize));
     }
 
+    /// For [`Role::Standing`].
+    #[must_use]
+    pub fn chartered(self, charter: Charter) -> Self {
+        Self { charter: Some(charter), ..self }
+    }
+
     fn tools(&self) -> Vec<Tool> {
+        if let Some(charter) = &self.charter {
+            return charter.tools.clone();
+        }
         let delegating = [Some(Tool::AgentDispatch), self.role.writes().then_some(Tool::ProposalApply)];
         self.role
             .tools()
@@ -131,7 +144,9 @@ impl Toolbox {
 
     pub async fn call(&self, call: &ToolCall, emit: Emit<'_>) -> Done {
         let (id, name, input) = (call.id.clone(), text::headline(&call.name, 40), call.input());
-        let subject = ["command", "pattern", "query", "path", "id"].iter().find_map(|key| input.get(*key)?.as_str());
+        let subject = ["command", "pattern", "query", "path", "id", "event_type", "description"]
+            .iter()
+            .find_map(|key| input.get(*key)?.as_str());
         let (subject, started) =
             (self.secrets.scrubbed(&text::headline(subject.unwrap_or_default(), 200)), Instant::now());
         emit(Event::Called { id: id.clone(), name: name.clone(), input });
@@ -162,7 +177,9 @@ impl Toolbox {
 
     async fn attempt(&self, call: &ToolCall, decide: impl Fn(Decision), emit: Emit<'_>) -> Attempt {
         let tool: Option<Tool> = call.name.parse().ok();
-        let is_here = |tool: &Tool| self.tools().contains(tool) || (*tool == Tool::Delete && self.role.writes());
+        let is_here = |tool: &Tool| {
+            self.tools().contains(tool) || (*tool == Tool::Delete && self.role.writes() && self.charter.is_none())
+        };
         let Some(tool) = tool.filter(is_here) else {
             let names: Vec<_> = self.specs().iter().map(|spec| spec.name).collect();
             let reason = format!("There is no tool `{}` here. The tools are: {}.", call.name, names.join(", "));
@@ -180,7 +197,9 @@ impl Toolbox {
             Tool::Glob | Tool::LadderSearch | Tool::LadderRead | Tool::AgentDispatch | Tool::ProposalApply => {
                 self.permissions.on_search(tool.kind(), "")
             }
-            Tool::Review | Tool::Decompose => Decision::allowed(Grantor::Auto, "It changes nothing."),
+            Tool::Review | Tool::Decompose | Tool::PublishEvent | Tool::PostAsk => {
+                Decision::allowed(Grantor::Auto, "It changes nothing.")
+            }
         };
         decide(decision.clone());
         match tool {
@@ -196,6 +215,10 @@ impl Toolbox {
             Tool::AgentDispatch => self.dispatch(argument(given, "agents")?, emit).await,
             Tool::ProposalApply => self.apply_proposal(&text("id")?),
             Tool::Decompose => self.decompose(argument(given, "tasks")?),
+            Tool::PublishEvent => {
+                self.publish_event(text("event_type")?, given.get("payload").cloned().unwrap_or(json!({})))
+            }
+            Tool::PostAsk => self.post_ask(text("description")?, argument(given, "priority")?),
             Tool::Bash => self.seen.around(self.bash(&text("command")?, &decision)).await,
             Tool::Review => {
                 let judgement =

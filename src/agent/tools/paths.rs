@@ -38,13 +38,13 @@ impl Toolbox {
         let (place, written) =
             (self.relative(&real), self.relative(&self.shell.root().join(path).components().collect::<PathBuf>()));
         let is_link = self.shell.root().join(&written).is_symlink();
-        let is_new = kind == Kind::Edit && !real.exists() && !Self::is_settings(&place);
+        let is_new = kind == Kind::Edit && !real.exists() && !self.is_settings(&place);
         if !is_new && (self.is_secret(&place) || (is_link && self.is_secret(&written))) {
             let reason =
                 format!("`{path}` holds secrets or zz's own settings, so it is denied unless a `Read` rule names it.");
             return Ok(Decision::denied(Grantor::Auto, reason));
         }
-        if kind == Kind::Edit && (Self::is_settings(&place) || self.shell.holds_hooks(&real)) {
+        if kind == Kind::Edit && (self.is_settings(&place) || self.shell.holds_hooks(&real)) {
             return Ok(Decision::denied(
                 Grantor::Auto,
                 format!("Writing `{path}` is denied: zz or git would obey it."),

@@ -21,6 +21,8 @@ pub enum Tool {
     Decompose,
     AgentDispatch,
     ProposalApply,
+    PublishEvent,
+    PostAsk,
 }
 
 impl Tool {
@@ -34,7 +36,7 @@ impl Tool {
             Self::Edit | Self::Write | Self::Delete | Self::ProposalApply => Kind::Edit,
             Self::AgentDispatch => Kind::Agent,
             Self::Bash => Kind::Bash,
-            Self::Review | Self::Decompose => Kind::Other,
+            Self::Review | Self::Decompose | Self::PublishEvent | Self::PostAsk => Kind::Other,
         }
     }
 
@@ -83,6 +85,14 @@ impl Tool {
             Self::ProposalApply => {
                 ("Apply a coder's proposal to the files, whole or not at all.", &[("id", "string", true)])
             }
+            Self::PublishEvent => (
+                "Publish an event of one of the types that you may. Its payload has to meet that type's schema.",
+                &[("event_type", "string", true), ("payload", "object", true)],
+            ),
+            Self::PostAsk => (
+                "Post a task to the repository's queue, for a coding agent who will know only its description. A higher `priority` goes first.",
+                &[("description", "string", true), ("priority", "integer", false)],
+            ),
             Self::Review => (
                 "Give your verdict, and the reason for it.",
                 &[("approve", "boolean", true), ("reason", "string", true)],

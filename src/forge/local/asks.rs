@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::{Op, Server};
+use crate::config::digest;
 use crate::error::{Error, Result};
 use crate::forge::ops::{AskGet, AskList, AskPost, AskPostMany, AskRetry, AskSet, Serve};
 use crate::protocol::{
@@ -10,6 +11,8 @@ use crate::protocol::{
     short_id,
 };
 use crate::store::AskRecord;
+
+const POSTED: &str = "posted";
 
 impl Serve<AskPost> for Server {
     fn serve(&self, request: AskPost) -> Result<Ask> {
@@ -122,13 +125,23 @@ impl Op<'_> {
     fn post(&self, repo: &Repo, request: AskPost) -> Result<Ask> {
         self.require(repo, Role::Contributor, "post")?;
         request.kind.check(&request.payload)?;
+        let key =
+            request.key.map(|key| digest(format!("{}\0{}\0{key}", repo.file_stem(), self.caller.agent).as_bytes()));
+        if let Some(first) = key.as_ref().map(|key| self.tx.mark::<AskId>(POSTED, key)).transpose()?.flatten() {
+            return Ok(self.ask(&repo.slug, &first)?.ask);
+        }
         let lane = request.lane.map(|lane| self.lane(&repo.slug, &lane)).transpose()?;
         if let Some(lane) = lane.clone().filter(|lane| lane.status == LaneStatus::Proposed) {
             self.tx.save_lane(&Lane { status: LaneStatus::Active, ..lane })?;
         }
         let lane = lane.map_or_else(LaneId::root, |lane| lane.id);
         let ask = self.new_ask(repo, lane, request.kind, request.payload);
-        self.insert(Ask { priority: request.priority, depends_on: self.resolve_ids(repo, &request.after)?, ..ask })
+        let ask = self.insert(Ask {
+            priority: request.priority,
+            depends_on: self.resolve_ids(repo, &request.after)?,
+            ..ask
+        })?;
+        key.iter().try_for_each(|key| self.tx.set_mark(POSTED, key, &ask.id)).map(|()| ask)
     }
 
     fn require_to_change(&self, repo: &Repo, ask: &Ask) -> Result<()> {

@@ -142,7 +142,7 @@ impl Serve<AskRelease> for Server {
 pub(super) fn end_claim(ask: &mut AskRecord, status: AskStatus) {
     ask.status = status;
     (ask.holder, ask.claimed_at, ask.lease_until) = (None, None, None);
-    (ask.process, ask.candidate, ask.wait) = (None, None, None);
+    (ask.process, ask.candidate, ask.wait, ask.due) = (None, None, None, None);
 }
 
 /// Takes back the attempt that a process's claim counted.
@@ -152,7 +152,7 @@ pub(super) fn refund(ask: &mut AskRecord) {
 
 impl Op<'_> {
     fn after(&self, millis: u64) -> Timestamp {
-        self.now.checked_add(Duration::from_millis(millis).min(LONGEST_LEASE)).unwrap_or(self.now)
+        self.later(Duration::from_millis(millis).min(LONGEST_LEASE))
     }
 
     fn is_landing(&self, repo: &Repo) -> Result<bool> {
@@ -221,7 +221,7 @@ impl Op<'_> {
         if ask.kind.class() == Class::Review {
             repo.settings.review.check(self.caller, &ask.from)?;
         }
-        let lane = if ask.kind.makes_a_change() || ask.kind.class() == Class::Onboard {
+        let lane = if ask.kind.makes_a_change() || ask.kind.is_standing() || ask.kind.class() == Class::Onboard {
             self.lane_for_work(&repo, &mut ask)?
         } else {
             self.lane(&repo.slug, &ask.lane)?
@@ -298,7 +298,7 @@ impl Op<'_> {
         Ok((repo, ask))
     }
 
-    fn let_go(&self, ask: &mut AskRecord) -> Result<()> {
+    pub(super) fn let_go(&self, ask: &mut AskRecord) -> Result<()> {
         refund(ask);
         end_claim(ask, AskStatus::Open);
         self.tx.update_ask(ask)

@@ -14,7 +14,10 @@ impl Op<'_> {
         let mut reasons = Vec::new();
         for id in &ask.depends_on {
             let needed = self.ask(&ask.repo, id)?;
-            if needed.outcome == Some(Outcome::Done) {
+            // A conversation's runs only take turns, so one that has failed holds up no other.
+            let has_had_its_turn =
+                needed.kind.is_standing() && matches!(needed.status, AskStatus::Stuck | AskStatus::Dropped);
+            if needed.outcome == Some(Outcome::Done) || has_had_its_turn {
                 continue;
             }
             let steps = self.steps(&needed)?;
@@ -49,7 +52,8 @@ impl Op<'_> {
             for mut dependant in self.tx.dependants_of(&step)? {
                 if !dependant.subtasks().is_empty() {
                     self.nested(|| self.follow_subtasks(dependant))?;
-                } else if dependant.status == AskStatus::Blocked && dependant.wait.is_none() {
+                } else if dependant.status == AskStatus::Blocked && dependant.wait.is_none() && dependant.due.is_none()
+                {
                     self.reopen(&mut dependant)?;
                     self.tx.update_ask(&dependant)?;
                 }

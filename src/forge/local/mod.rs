@@ -8,6 +8,7 @@ mod asks;
 mod batch;
 mod claims;
 mod dependencies;
+mod dispatch;
 mod hosting;
 mod ladder;
 mod landing;
@@ -28,6 +29,7 @@ use serde::Serialize;
 use tokio::sync::watch;
 
 pub use admission::{Admission, code_of_login, new_secret};
+pub use dispatch::{Dispatch, Ledger};
 pub use hosting::{Hosted, News, Retry};
 
 use super::ops::{Audience, Request, Response};

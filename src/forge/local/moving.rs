@@ -5,7 +5,7 @@ use crate::error::{Error, Result};
 use crate::forge::ops::{AskList, Record, RepoImport, RepoLeave, RepoReceive, Serve};
 use crate::git::Git;
 use crate::protocol::{
-    AgentId, Ask, AskStatus, Entry, Lane, Repo, ReviewPolicy, Role, Settings, Slug, Transit, is_nested_deeper, limits,
+    AgentId, Ask, AskStatus, Entry, Lane, Repo, ReviewPolicy, Role, Settings, Slug, Transit, limits,
 };
 
 impl Serve<RepoLeave> for Server {
@@ -96,7 +96,7 @@ impl Op<'_> {
 
     fn import(&self, repo: &Slug, was: &AgentId, record: Record) -> Result<()> {
         let (adopted, repo) = (|agent: &AgentId| self.adopted(agent, was), repo.clone());
-        if is_nested_deeper(&crate::protocol::to_payload(&record), limits::PAYLOAD_DEPTH + 4) {
+        if limits::is_nested_deeper(&crate::protocol::to_payload(&record), limits::PAYLOAD_DEPTH + 4) {
             return Err(Error::invalid("A record is nested too deeply."));
         }
         match record {

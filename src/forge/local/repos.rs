@@ -178,7 +178,7 @@ impl Op<'_> {
         })
     }
 
-    fn register(&self, repo: Repo) -> Result<Repo> {
+    pub(super) fn register(&self, repo: Repo) -> Result<Repo> {
         self.check_copies(&repo)?;
         self.tx.save_repo(&repo)?;
         let objective = format!("Everything asked of {}", repo.slug.name());

@@ -28,11 +28,21 @@ pub struct AskPost {
     pub priority: i64,
     #[serde(default)]
     pub after: Vec<AskId>,
+    /// A second post by the same agent with the same key gets the first Ask.
+    pub key: Option<String>,
 }
 
 impl AskPost {
     pub fn task(repo: Slug, task: &Task) -> Self {
-        Self { repo, lane: None, kind: AskKind::Work, payload: to_payload(task), priority: 0, after: Vec::new() }
+        Self {
+            repo,
+            lane: None,
+            kind: AskKind::Work,
+            payload: to_payload(task),
+            priority: 0,
+            after: Vec::new(),
+            key: None,
+        }
     }
 }
 

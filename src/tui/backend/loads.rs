@@ -8,14 +8,14 @@ use ratatui::text::{Line, Span};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-use super::{Link, documents, rungs};
+use super::{Link, agents, documents, rungs};
 use crate::config::Config;
 use crate::error::{Context, Result};
 use crate::forge::ops::{EntryGet, LaneLog, RepoInspect, RepoList, TranscriptRead};
 use crate::protocol::{Entry, Repo};
 use crate::provider::{Choice, PROVIDER_NAMES, Provider};
 use crate::tui::messages::{Load, Loaded, Msg};
-use crate::tui::tabs::{Place, PlaceKind, Transcribed};
+use crate::tui::tabs::{Place, PlaceKind, Seen, Transcribed};
 use crate::tui::theme::{Role, Theme};
 use crate::tui::widgets::lines;
 
@@ -27,10 +27,10 @@ const TRANSCRIPT_EVENTS: u64 = 4000;
 pub fn start(link: Link, config: Config, first: Load) -> watch::Sender<Load> {
     let (sender, mut wanted) = watch::channel(first);
     tokio::spawn(async move {
-        let mut loader = Loader { link, config, rungs: Default::default(), live: None };
+        let mut loader = Loader { link, config, rungs: Default::default(), live: None, agents: None };
         loop {
             let (load, started) = (wanted.borrow_and_update().clone(), Instant::now());
-            let is_live = matches!(load, Load::Document { is_live: true, .. });
+            let is_live = matches!(load, Load::Document { is_live: true, .. } | Load::Agents { .. });
             if let Some(loaded) = loader.load(load).await {
                 loader.link.send(Msg::Loaded(loaded));
             }
@@ -51,6 +51,8 @@ struct Loader {
     config: Config,
     rungs: rungs::Cache,
     live: documents::Live,
+    /// What was last sent, so that an idle screen is not drawn again.
+    agents: Option<Result<Seen>>,
 }
 
 impl Loader {
@@ -87,6 +89,10 @@ impl Loader {
                 };
                 let place = folder.clone();
                 Loaded::Places(folder, apart(move || places(&place, repos?)).await)
+            }
+            Load::Agents { place, agent, lane } => {
+                let seen = apart(move || agents::look(&place, agent.as_deref(), lane)).await;
+                (self.agents.replace(seen.clone()).as_ref() != Some(&seen)).then_some(Loaded::Agents(seen))?
             }
             Load::Inspection(path) => Loaded::Inspection(path.clone(), client.call(RepoInspect { path }).await),
             Load::Themes => Loaded::Themes(

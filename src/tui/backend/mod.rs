@@ -1,6 +1,7 @@
 //! Carries out effects, and turns what the forge and the workers say into messages. The loop never waits for it.
 
 mod account;
+mod agents;
 mod crew;
 mod desk;
 mod documents;
@@ -159,6 +160,10 @@ impl Backend {
             Effect::UseModel { provider, model } => {
                 let used = self.use_model(provider, &model);
                 self.link.send(Msg::Done(used.map(|()| format!("From now on, the model is {provider}/{model}"))));
+            }
+            Effect::Agents(place, command) => {
+                let link = self.link.clone();
+                self.tasks.spawn_blocking(move || link.send(Msg::Done(agents::carry_out(&link.at, &place, command))));
             }
             Effect::Chat(order) => self.order(order),
             Effect::UseTheme(name) => {

@@ -122,7 +122,9 @@ impl Dialog {
         match self {
             Self::Help(pane) => help::view(frame, area, pane, tab, shared),
             Self::Confirm { title, question, .. } => {
-                let inside = open(frame, area, title, (60, 3), &[("y", "yes"), ("esc", "no")]);
+                let rows = question.lines().map(|line| line.len().div_ceil(68).max(1)).sum::<usize>().clamp(3, 100);
+                let inside =
+                    open(frame, area, title, (if rows > 3 { 76 } else { 60 }, rows), &[("y", "yes"), ("esc", "no")]);
                 Pane::from_top().draw(frame, inside, &lines(question, Role::Text), 0);
             }
             Self::Login { url, words } => {

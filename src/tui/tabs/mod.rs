@@ -1,6 +1,7 @@
 //! A module per tab, each with its own state, actions and view.
 
 mod activity;
+mod agents;
 mod assist;
 mod explore;
 mod ladder;
@@ -14,6 +15,7 @@ use ratatui::Frame;
 use ratatui::layout::Rect;
 
 pub use activity::Activity;
+pub use agents::{Agents, Command, Seen};
 pub use assist::Assist;
 pub use explore::{Explore, Place, PlaceKind};
 pub use ladder::{Ladder, rung_row};

@@ -61,7 +61,10 @@ impl App {
         let shared = Shared { jobs: 2, author: "ollama/tiny".into(), ..shared };
         let (theme, colours) =
             (Theme::load("default", &Home::at("unused")).unwrap(), Colours { depth: Depth::Full, background: None });
-        let model = Model::new(shared, theme, colours, <Tab as strum::VariantArray>::VARIANTS.into(), "/code".into());
+        let mut model =
+            Model::new(shared, theme, colours, <Tab as strum::VariantArray>::VARIANTS.into(), "/code".into());
+
+        model.agents.place = Some(Default::default());
         let mut app = Self { model, is_answering: true, pending: Vec::new(), task: task.to_owned() };
         let (at, lane) = (THEN.parse().unwrap(), || "write-changelog".to_owned());
         app.send(Msg::Changed { changes: app.changes(), is_first: true });
@@ -194,6 +197,7 @@ impl App {
                 path,
                 Ok(noun(json!({ "settings": repo().settings, "detected": [], "uncommitted_files": 1 }))),
             ),
+            Load::Agents { lane, .. } => Loaded::Agents(Ok(super::agents::seen(&self.task, lane))),
             Load::Models => Loaded::Models("ollama", Err(crate::error::Error::failed(self.task.clone()))),
             Load::Themes => {
                 let home = Home::at("unused");

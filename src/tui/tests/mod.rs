@@ -1,5 +1,6 @@
 //! Screens and key handling, with no terminal and no runtime.
 
+mod agents;
 mod behaviour;
 mod chat;
 mod fixture;
@@ -98,8 +99,9 @@ fn no_keys_sizes_or_news_break_the_screen_or_let_control_characters_through() {
     let mut random = fastrand::Rng::with_seed(3);
     let mut app = App::new(HOSTILE);
     let bound = app.model.shared.keymap.0.iter().flat_map(|binding| binding.keys.clone());
-    let others =
-        "1 2 3 4 5 6 6 alt+7 8 / @ space esc esc esc enter 한 backspace".split(' ').filter_map(super::keys::Key::parse);
+    let others = "1 2 3 4 5 6 6 alt+7 8 alt+9 / @ space esc esc esc enter 한 backspace"
+        .split(' ')
+        .filter_map(super::keys::Key::parse);
     let keys: Vec<_> = bound.chain(others).collect();
     let sizes = [(0, 0), (1, 1), (20, 5), (7, 30), (111, 4), (60, 16), (80, 24), (145, 34)];
     let mut size = sizes[0];

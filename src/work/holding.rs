@@ -1,0 +1,80 @@
+//! What goes on beside the work on any claimed Ask: its lease is renewed, and its transcript is written.
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use tokio_util::sync::CancellationToken;
+
+use crate::error::ErrorKind;
+use crate::forge::Client;
+use crate::forge::ops::{AskRenew, TranscriptAppend};
+use crate::protocol::{Claim, Event, LaneId, Ticket, Timestamp};
+
+const TRANSCRIPT_INTERVAL: Duration = Duration::from_millis(200);
+
+/// Renews a lease for as long as this is polled. Returns when the claim has been lost.
+pub async fn keep_claim(client: Client, ticket: Ticket, lease: Duration) {
+    loop {
+        tokio::time::sleep(lease / 3).await;
+        let renewed = client.call(AskRenew { ticket: ticket.clone(), lease_ms: lease.as_millis() as u64 }).await;
+        if renewed.is_err_and(|error| error.kind == ErrorKind::LostClaim) {
+            return;
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Holding {
+    client: Client,
+    ticket: Ticket,
+    lane: LaneId,
+    unsent: Arc<Mutex<Vec<(Timestamp, Event)>>>,
+}
+
+impl Holding {
+    pub fn new(client: Client, claim: &Claim) -> Self {
+        Self { client, ticket: claim.ticket(), lane: claim.lane.id.clone(), unsent: Arc::default() }
+    }
+
+    /// Does `work` under the claim, and cancels `lost` if that ends first.
+    pub async fn during<T>(&self, lease: Duration, lost: CancellationToken, work: impl Future<Output = T>) -> T {
+        let ended = CancellationToken::new();
+        let end = ended.clone().drop_guard();
+        let scribe = tokio::spawn(self.clone().write_transcript(ended.clone()));
+        let lease = keep_claim(self.client.clone(), self.ticket.clone(), lease);
+        tokio::spawn(ended.run_until_cancelled_owned(async move {
+            lease.await;
+            lost.cancel();
+        }));
+        let outcome = work.await;
+        drop(end);
+        let _ = scribe.await;
+        outcome
+    }
+
+    /// Adds an event to the transcript, if that keeps its kind.
+    pub fn record(&self, event: &Event) {
+        if !event.is_detail() && !matches!(event, Event::Delta { .. }) {
+            self.unsent.lock().unwrap_or_else(PoisonError::into_inner).push((Timestamp::now(), event.clone()));
+        }
+    }
+
+    /// Sends events to the forge in batches, so that a talkative model does not cost a write each.
+    pub async fn write_transcript(self, ended: CancellationToken) {
+        loop {
+            let has_ended = tokio::time::timeout(TRANSCRIPT_INTERVAL, ended.cancelled()).await.is_ok();
+            let events = std::mem::take(&mut *self.unsent.lock().unwrap_or_else(PoisonError::into_inner));
+            if !events.is_empty() {
+                let (repo, lane) = (self.ticket.repo.clone(), self.lane.clone());
+                // If the forge cannot be written, the job's own next request says so.
+                let sent = self.client.call(TranscriptAppend { repo, lane, events: events.clone() }).await;
+                if sent.is_err_and(|error| error.kind == ErrorKind::Unreachable) {
+                    self.unsent.lock().unwrap_or_else(PoisonError::into_inner).splice(..0, events);
+                }
+            }
+            if has_ended {
+                return;
+            }
+        }
+    }
+}
