@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 import asks
+import bridges
 import chat
 import engine
 import fleet
@@ -22,6 +23,7 @@ BENCHES = {
     bench.__name__: bench.measure for bench in (startup, asks, wake, ladder, retrieval, engine, screen, chat, fleet)
 }
 BENCHES["standing"] = standing.measure
+BENCHES["bridges"] = bridges.measure
 BENCHES["hub"] = hub.measure
 BENCHES["workers"] = hub.idle_workers
 BENCHES["landing"] = fleet.landing

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use serde::{Deserialize, Serialize};
 
 use super::Flow;
-use crate::config::Home;
+use crate::config::{self, Home};
 use crate::error::{Context, Error, Result};
 use crate::protocol::{Event, Timestamp};
 use crate::provider::Message;
@@ -16,6 +16,8 @@ use crate::secrets::Secrets;
 use crate::text;
 
 const FORMAT: u32 = 1;
+const FOLDERS: &str = "state/conversations";
+const LABEL: &str = "clone";
 const INTERRUPTED: &str = "Error: this call was interrupted, and may have been done in part or not at all.";
 const SHOWN_OUTPUT_BYTES: usize = 6000;
 
@@ -110,7 +112,33 @@ fn push_whole(messages: &mut Vec<Message>, message: Option<Message>) {
 impl Conversation {
     /// Where those of the clone at `root` are.
     pub fn folder(home: &Home, root: &Path) -> Result<PathBuf> {
-        home.of_clone("state/conversations", root)
+        home.of_clone(FOLDERS, root)
+    }
+
+    /// Says in `folder` which clone it is for, so that it can be found from anywhere.
+    pub fn label_folder(folder: &Path, root: &Path) -> Result<()> {
+        let label = Some(folder.join(LABEL)).filter(|label| !label.exists());
+        label.iter().try_for_each(|label| config::write_file(label, root.as_os_str().as_encoded_bytes()))
+    }
+
+    /// Each clone with its folder.
+    pub fn labelled_folders(home: &Home) -> Vec<(PathBuf, PathBuf)> {
+        let folders = fs::read_dir(home.path().join(FOLDERS)).into_iter().flatten().flatten().map(|entry| entry.path());
+        folders.filter_map(|folder| Some((fs::read_to_string(folder.join(LABEL)).ok()?.into(), folder))).collect()
+    }
+
+    fn stored(folder: &Path, id: &str) -> Option<PathBuf> {
+        Some(folder.join(format!("{id}.jsonl"))).filter(|path| id.chars().all(char::is_alphanumeric) && path.exists())
+    }
+
+    /// Without taking it from whoever has it.
+    pub fn read(folder: &Path, id: &str) -> Option<Past> {
+        Some(Self { path: Some(Self::stored(folder, id)?), ..Self::unsaved() }.past())
+    }
+
+    pub fn remove(folder: &Path, id: &str) -> Result<()> {
+        let Some(path) = Self::stored(folder, id) else { return Ok(()) };
+        Self::take(&path).and_then(|_held| fs::remove_file(&path).context("remove the conversation"))
     }
 
     /// The id of the one that is meant.

@@ -8,6 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Flow, Knowledge, Permissions, Role, Setup, Toolbox};
 use crate::config::{self, Config, Env, Home};
+use crate::connector::McpServers;
 use crate::error::Result;
 use crate::forge::Client;
 use crate::git::{Git, Person};
@@ -28,12 +29,13 @@ pub struct Project {
     pub knowledge: Knowledge,
     pub secrets: Secrets,
     pub warnings: Vec<String>,
+    servers: McpServers,
     site: Site,
 }
 
 impl Project {
     pub fn open(git: Git, client: &Client, linked: Option<Repo>, setup: Setup) -> Result<Self> {
-        let Setup { home, env, config, leeway, permissions, secrets, mut warnings } = setup;
+        let Setup { home, env, config, leeway, permissions, secrets, servers, mut warnings } = setup;
         let withheld = linked.as_ref().map(|repo| leeway.withheld_by_hub(&home, repo)).transpose()?.flatten();
         warnings.extend(withheld.map(|it| it.with_hint()).filter(|it| !warnings.contains(it)));
         let (root, linked) = (git.top()?, linked.map(|repo| leeway.accepted(&home, repo)).transpose()?);
@@ -53,6 +55,7 @@ impl Project {
         let site = Site::of_clone(&git)?;
         Ok(Self {
             site,
+            servers,
             warnings,
             git,
             home,
@@ -85,6 +88,7 @@ impl Project {
     pub fn toolbox(&self, shell: Shell, flow: Flow) -> Toolbox {
         let (knowledge, permissions) = (self.knowledge.clone(), self.permissions.clone());
         Toolbox::new(shell, knowledge, Role::Direct(flow), permissions, self.secrets.clone(), &self.config)
+            .served_by(self.servers.clone())
     }
 
     /// The command that a change has to pass, in a checkout at `root` with the files of `tree`.

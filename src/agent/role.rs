@@ -7,7 +7,17 @@ use crate::text;
 const MAX_GUIDE_BYTES: usize = 32 << 10;
 
 #[derive(
-    Debug, Clone, Copy, Default, PartialEq, Eq, strum::Display, strum::EnumString, serde::Serialize, serde::Deserialize,
+    Debug,
+    Clone,
+    Copy,
+    Default,
+    PartialEq,
+    Eq,
+    strum::Display,
+    strum::EnumString,
+    strum::VariantArray,
+    serde::Serialize,
+    serde::Deserialize,
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case", ascii_case_insensitive)]
@@ -19,6 +29,19 @@ pub enum Flow {
     Review,
     Research,
     Answer,
+}
+
+impl Flow {
+    pub fn meaning(self) -> &'static str {
+        match self {
+            Self::Autopilot => "Edits, and runs commands",
+            Self::Patch => "Edits, with no commands",
+            Self::Debug => "Finds a fault, and mends it",
+            Self::Review => "Reviews the uncommitted changes",
+            Self::Research => "Reads, and reports",
+            Self::Answer => "Answers a question",
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

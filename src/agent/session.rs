@@ -97,6 +97,7 @@ impl<'a> Session<'a> {
 
     /// Says `request`, and runs the model and its tools until it has finished. Call again to carry on the conversation.
     pub async fn run(&mut self, request: &str) -> Result<Finish, Halt> {
+        self.cancel.run_until_cancelled(self.toolbox.connect(self.emit)).await;
         self.say(request);
         let mut setbacks = 0;
         loop {
@@ -392,4 +393,4 @@ enum Step {
 
 const CUT_OFF: &str = "Your reply was cut off before its end, so nothing in it was done. Take smaller steps.";
 const VERDICT_BY_TOOL: &str = "Give your verdict by calling the `review` tool.";
-const VERDICT_IN_WORDS: &str = "Begin your reply with APPROVE or REQUEST CHANGES, then give the reason.";
+pub const VERDICT_IN_WORDS: &str = "Begin your reply with APPROVE or REQUEST CHANGES, then give the reason.";

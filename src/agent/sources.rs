@@ -6,6 +6,7 @@ use serde_json::json;
 
 use super::Permissions;
 use crate::config::{self, CONFIG_PATH, Config, Env, Home, Layer, RuleLists};
+use crate::connector::{McpPool, McpServers};
 use crate::error::{Error, ErrorKind, Result};
 use crate::git::Git;
 use crate::protocol::{Repo, Settings};
@@ -76,6 +77,7 @@ pub struct Sources {
     pub skips_files: bool,
     /// What flags and variables set, which outranks the files.
     pub flags: Config,
+    pub mcp: McpPool,
 }
 
 /// The settings in force.
@@ -86,6 +88,7 @@ pub struct Setup {
     pub leeway: Leeway,
     pub permissions: Permissions,
     pub secrets: Secrets,
+    pub servers: McpServers,
     /// One for each thing in a file that is ignored.
     pub warnings: Vec<String>,
 }
@@ -99,7 +102,16 @@ pub fn settings_folder(root: &Path) -> PathBuf {
 
 impl Sources {
     pub fn new(home: Home, env: Env, config: Config, leeway: Leeway) -> Self {
-        Self { home, env, config, leeway, named: None, skips_files: false, flags: Config::default() }
+        Self {
+            home,
+            env,
+            config,
+            leeway,
+            named: None,
+            skips_files: false,
+            flags: Config::default(),
+            mcp: McpPool::default(),
+        }
     }
 
     /// The files that apply in the clone at `root`.
@@ -108,12 +120,14 @@ impl Sources {
     }
 
     pub fn setup(&self, root: Option<&Path>, layers: Vec<Layer>) -> Result<Setup> {
-        let (Self { home, env, config, leeway, flags, .. }, mut warnings) = (self.clone(), Vec::new());
+        let (Self { home, env, config, leeway, flags, mcp, .. }, mut warnings) = (self.clone(), Vec::new());
         let apply = |config, layer: Layer| layer.apply(config, &home, !leeway.no_sandbox, |it| warnings.push(it));
         let mut config = layers.into_iter().fold(config, apply).overlaid(flags);
         config.network = leeway.network.then_some(true).or(config.network);
         let permissions = Permissions::new(&config, &leeway.rules, root, &env)?;
-        let secrets = env.all_secrets(config.api_key.iter().chain(config.headers.values()));
-        Ok(Setup { home, env, config, leeway, permissions, secrets, warnings })
+        let secrets = env.all_secrets(config.secrets());
+        let folder = root.or(env.home()).unwrap_or(home.path()).to_owned();
+        let servers = McpServers { pool: mcp, named: config.mcp_servers.clone(), folder, env: env.clone() };
+        Ok(Setup { home, env, config, leeway, permissions, secrets, servers, warnings })
     }
 }

@@ -7,7 +7,8 @@ use clap::Command;
 use crate::bridge::headless::{Format, Profile};
 
 /// Those that take options before their name.
-const ENGINE_COMMANDS: [&str; 8] = ["run", "chat", "context", "snap", "snapshot", "checkout", "restore", "allow"];
+const ENGINE_COMMANDS: [&str; 9] =
+    ["run", "chat", "serve", "context", "snap", "snapshot", "checkout", "restore", "allow"];
 
 /// Scripts give these to every such command. For the others, `--output-format json` is `--json`, and the rest do nothing.
 const FOR_RUN: [&str; 4] = ["--verbose", "--audit-scope", "--stream-output", "--output-format"];
@@ -68,7 +69,10 @@ pub fn normalised(mut words: Vec<OsString>, run: impl FnOnce() -> Command) -> Ve
     let has_no_use = |option: &str| {
         name != "run"
             && (FOR_RUN.contains(&option)
-                || (name != "context" && name != "chat" && ["--config", "--no-config-file"].contains(&option)))
+                || (name != "context"
+                    && name != "chat"
+                    && name != "serve"
+                    && ["--config", "--no-config-file"].contains(&option)))
     };
     if prints_config && name != "run" {
         let kept = options.iter().filter(|(it, _)| {

@@ -73,7 +73,10 @@ pub async fn run(context: &Context, args: ChatArgs) -> Result<()> {
     let root = chat.clone.as_ref().map(|(root, _)| root.as_path());
     let (mut app, setup) =
         (top::dashboard(context, &[], root).await?, chat.sources.setup(root, chat.sources.layers(root)?)?);
-    app.worker.model = Provider::choose(&chat.choice, &context.env, &setup.config).ok().map(ModelSource::Provider);
+    app.worker.program.take_if(|_| args.model.is_given());
+    let provider =
+        Provider::choose(&chat.choice, &context.env, &setup.config).ok().filter(|_| app.worker.program.is_none());
+    app.worker.model = provider.map(ModelSource::Provider);
     app.first_tab = if root.is_some() { Tab::Assist } else { Tab::Explore };
     let at = Surroundings { leeway: setup.leeway, ..context.surroundings()? };
     top::open(at, App { chat: Some(chat), ..app }).await

@@ -93,7 +93,15 @@ impl Context {
 
     fn surroundings_of(&self, client: Client, home: Home) -> Surroundings {
         let (config, leeway) = (self.config.clone(), Leeway { no_sandbox: self.no_sandbox(), ..Leeway::default() });
-        Surroundings { client, home, env: self.env.clone(), lease: config.lease(), config, leeway }
+        Surroundings {
+            client,
+            home,
+            env: self.env.clone(),
+            lease: config.lease(),
+            config,
+            leeway,
+            mcp: Default::default(),
+        }
     }
 
     /// The repo that the current folder is, or is a clone of.

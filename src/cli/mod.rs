@@ -19,6 +19,7 @@ mod prompt;
 mod repo;
 mod review;
 mod run;
+mod serve;
 mod settings;
 mod sharing;
 mod snap;
@@ -84,6 +85,10 @@ enum Command {
     /// Restore a snapshot, after saving what is there. HEAD stays
     #[command(visible_alias = "restore")]
     Checkout(snap::CheckoutArgs),
+    /// Be an editor's agent over ACP, and other agents' over A2A
+    Serve(Box<serve::ServeArgs>),
+    /// Give any agent the queue and the Ladder, as an MCP server on stdio
+    Mcp(serve::McpArgs),
     /// Accept the settings in this repo's config files, and a hub's for it
     Allow(clone::AllowArgs),
     /// Link or create repos, post tasks, and submit your own work
@@ -201,6 +206,8 @@ fn run(cli: Cli, out: Rc<Output>) -> Result<()> {
             Command::Context(args) => prompt::run(&context, args).await,
             Command::Snap(args) => snap::run(&context, args),
             Command::Checkout(args) => snap::run(&context, args.into()),
+            Command::Serve(args) => serve::run(&context, *args).await,
+            Command::Mcp(args) => serve::mcp(&context, args).await,
             Command::Allow(args) => clone::allow(&context, args).await,
             Command::Repo(command) => repo::run(&context, command).await,
             Command::Work(args) => work::run(&context, args).await,

@@ -56,7 +56,7 @@ pub fn one_of<T: std::str::FromStr>(choices: &'static str) -> impl Fn(&str) -> R
     move |text| text.trim().parse().map_err(|_| format!("use {choices}"))
 }
 
-fn seconds(text: &str) -> Result<u64, String> {
+pub fn seconds(text: &str) -> Result<u64, String> {
     let with_unit = || text.parse::<jiff::SignedDuration>().ok()?.as_secs().try_into().ok();
     text.parse().ok().or_else(with_unit).ok_or_else(|| "use seconds, or a time such as 90s, 10m or 1h".to_owned())
 }

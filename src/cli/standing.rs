@@ -155,7 +155,7 @@ pub fn status(context: &Context, args: PlaceArgs) -> Result<()> {
     if status.active_project.is_none() {
         remark(match Draft::is_at(&place.root) {
             true => "No revision is active. Run `zz reload`, then `zz up --detach`.",
-            false => "This project has no standing agents. For the tasks in its queue, see `zz ps`.",
+            false => "This project has no standing agents. For the tasks in its queue, see `zz ask list`.",
         });
     }
     context.out.fail_quietly_if(status.status != Health::Running);
@@ -203,6 +203,6 @@ pub fn down(context: &Context, args: DownArgs) -> Result<()> {
     context.out.result(&Status::of(&place)?, |status| {
         let waiting = status.dispatch.as_ref().map_or(0, |work| work.runs.waiting + work.egress.waiting);
         let kept = if waiting > 0 { format!(" The queue keeps {waiting} waiting.") } else { String::new() };
-        format!("The runtime {} stopped.{kept}", if was_up { "has" } else { "is already" })
+        format!("The runtime of {} {} stopped.{kept}", status.project_root, if was_up { "has" } else { "is already" })
     })
 }

@@ -13,7 +13,7 @@ use crate::protocol::Repo;
 use crate::provider::Provider;
 use crate::runtime::Place;
 use crate::tui::{self, App, Tab, Watched};
-use crate::work::{ModelSource, Options, Surroundings};
+use crate::work::{ModelSource, Options, Program, Surroundings};
 
 const TABS: [Tab; 6] = [Tab::Explore, Tab::Lanes, Tab::Ladder, Tab::Protocol, Tab::Review, Tab::Assist];
 
@@ -70,11 +70,13 @@ pub async fn dashboard(context: &Context, names: &[String], clone: Option<&Path>
 /// With no worker running.
 pub fn app(context: &Context, tabs: &[Tab], repos: &[Repo]) -> App {
     let model = Provider::choose(&Default::default(), &context.env, &context.config).ok().map(ModelSource::Provider);
+    let saved = context.config.with.as_ref().filter(|_| context.env.get("ZZ_PROVIDER").is_none());
+    let program = saved.and_then(|name| Program::preset(name, &context.env).ok());
     App {
         tabs: tabs.to_vec(),
         first_tab: tabs.first().copied().unwrap_or(Tab::Lanes),
         watched: Watched { repos: repos.iter().map(|repo| repo.slug.clone()).collect(), ..Watched::default() },
-        worker: Options { model, ..Options::new(Vec::new(), false) },
+        worker: Options { model: model.filter(|_| program.is_none()), program, ..Options::new(Vec::new(), false) },
         landing: Vec::new(),
         banner: None,
         config: context.config.clone(),

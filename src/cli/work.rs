@@ -13,7 +13,7 @@ use super::models::ModelArgs;
 use super::output::{Output, has_terminal, local_time, mark, remark};
 use super::progress::patiently;
 use super::repo::warn_of_uncommitted;
-use super::settings::one_of;
+use super::settings::{one_of, seconds};
 use super::top;
 use crate::agent::{MAX_TURNS, Sources};
 use crate::assist::Launch;
@@ -25,7 +25,7 @@ use crate::git::Git;
 use crate::protocol::{Ask, AskId, AskKind, AskStatus, Repo, Role, Scope};
 use crate::text;
 use crate::tui::{App, Tab};
-use crate::work::{self, MAX_JOBS, ModelSource, Options, Surroundings, Update};
+use crate::work::{self, MAX_JOBS, ModelSource, Options, Program, Surroundings, Update};
 use crate::workspace::Sandbox;
 
 pub const TABS: [Tab; 5] = [Tab::Activity, Tab::Lanes, Tab::Ladder, Tab::Protocol, Tab::Review];
@@ -42,8 +42,17 @@ pub struct WorkArgs {
     #[command(flatten)]
     model: ModelArgs,
     /// Have a shell command do the tasks. It gets the prompt on stdin and the task in ZZ_TASK
-    #[arg(long, value_name = "CMD")]
+    #[arg(long, value_name = "CMD", group = "program")]
     exec: Option<String>,
+    /// Have another agent do the tasks and the reviews: codex, claude, gemini, opencode or aider
+    #[arg(long, value_name = "NAME", group = "program")]
+    with: Option<String>,
+    /// The same, with a shell command that starts any ACP agent
+    #[arg(long, value_name = "CMD", group = "program")]
+    acp: Option<String>,
+    /// How long such a program may take each time that it is asked
+    #[arg(long, default_value = "1h", value_name = "TIME", value_parser = seconds)]
+    agent_timeout: u64,
     /// How many Asks to work on at once
     #[arg(long, short, default_value_t = 1, value_name = "N", value_parser = value_parser!(u8).range(1..=i64::from(MAX_JOBS)))]
     jobs: u8,
@@ -54,7 +63,7 @@ pub struct WorkArgs {
     #[arg(long, default_value_t = 1000, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     poll_ms: u32,
     /// Do one Ask at a time yourself, in conversation with the model
-    #[arg(long, conflicts_with_all = ["exec", "stdio", "until_idle"])]
+    #[arg(long, conflicts_with_all = ["program", "stdio", "until_idle"])]
     assist: bool,
     /// Print a log in place of the full-screen view
     #[arg(long)]
@@ -83,10 +92,17 @@ pub async fn run(context: &Context, args: WorkArgs) -> Result<()> {
         return assist(context, args).await;
     }
     let repos = context.repos_to_serve(&args.watch, Role::Contributor).await?;
-    // With `--exec`, a model is used only if the user has named one.
-    let is_wanted = args.exec.is_none() || args.model.is_given();
+    let saved =
+        context.config.with.as_ref().filter(|_| !args.model.is_given() && context.env.get("ZZ_PROVIDER").is_none());
+    let program = match (args.exec.map(Program::Exec).or(args.acp.map(Program::Acp)), args.with.as_ref().or(saved)) {
+        (None, Some(name)) => Some(Program::preset(name, &context.env)?),
+        (program, _) => program,
+    };
+    // With a program, a model is used only if the user has named one. One that can review gives way only to a flag.
+    let is_wanted = program.is_none() || args.model.is_given();
+    let reviews = program.as_ref().is_some_and(Program::reviews);
     let model = match args.model.provider(context) {
-        Ok(provider) => (is_wanted || provider.is_named).then_some(ModelSource::Provider(provider)),
+        Ok(provider) => (is_wanted || (provider.is_named && !reviews)).then_some(ModelSource::Provider(provider)),
         Err(error) if is_wanted && args.scope != Scope::Coordinator => return Err(error),
         Err(error) => {
             remark(&format!("warning: {} What needs a model is left to others.", error.with_hint()));
@@ -112,7 +128,8 @@ pub async fn run(context: &Context, args: WorkArgs) -> Result<()> {
         scope: args.scope,
         jobs: args.jobs.into(),
         until_idle: args.until_idle,
-        exec: args.exec,
+        program,
+        agent_timeout: Duration::from_secs(args.agent_timeout),
         model,
         max_turns: args.max_turns,
         poll: Duration::from_millis(args.poll_ms.into()),

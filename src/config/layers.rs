@@ -64,7 +64,7 @@ impl Layer {
 
     /// Its text, to be shown to the user.
     pub fn redacted(&self) -> String {
-        Secrets::new(self.config.api_key.iter().chain(self.config.headers.values())).scrubbed(self.text.trim_end())
+        Secrets::new(self.config.secrets()).scrubbed(self.text.trim_end())
     }
 
     fn receipt(&self, home: &Home) -> Result<PathBuf> {

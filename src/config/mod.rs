@@ -1,5 +1,6 @@
 //! Home, the user's settings, and the environment as a value. Nothing else reads the process's own environment.
 
+mod bridges;
 mod env;
 mod files;
 mod home;
@@ -9,6 +10,7 @@ mod settings;
 
 use sha2::{Digest, Sha256};
 
+pub use bridges::{A2aSettings, McpServer};
 pub use env::{AUTONOMOUS, Env, ID_FILE, SECRET_VARIABLES};
 pub use files::{TomlFile, check_room, read_file, read_text, write_file};
 pub use home::Home;

@@ -24,6 +24,7 @@ pub struct Nested {
     ui: Value,
     observability: Value,
     output: Value,
+    server: Value,
 }
 
 #[derive(Default, Deserialize)]
@@ -64,6 +65,7 @@ impl Nested {
         config.view = config.view.or(at(&self.ui, "/log/view")?);
         config.sections = config.sections.take().or(at(&self.output, "/llm/kinds")?);
         config.audit_scope = config.audit_scope.or(at(&self.observability, "/audit/scope")?);
+        config.a2a = at(&self.server, "/a2a")?.unwrap_or(config.a2a.clone());
         let Some(mut llm) = self.llm else { return Ok(()) };
         let model = llm.active_model.as_ref().map_or_else(|| llm.models.values().next(), |key| llm.models.get(key));
         let model = model.ok_or("`llm.models` has no active model")?;

@@ -9,7 +9,7 @@ use strum::{Display, EnumString};
 
 use super::files::{edit_json, invalid_config, parse_json, read_if_present};
 use super::salmonloop::{self, Nested};
-use super::{Env, Home};
+use super::{A2aSettings, Env, Home, McpServer};
 use crate::error::Result;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, Display, EnumString)]
@@ -125,6 +125,11 @@ pub struct Config {
     pub context_window: Option<u64>,
     pub stall_seconds: Option<u64>,
     pub models: Vec<Profile>,
+    /// The preset that does the tasks, where no provider is named.
+    pub with: Option<String>,
+    #[serde(rename = "mcpServers", alias = "mcp_servers")]
+    pub mcp_servers: BTreeMap<String, McpServer>,
+    pub a2a: A2aSettings,
 
     pub mode: Option<PermissionMode>,
     pub permissions: RuleLists,
@@ -195,6 +200,11 @@ impl Config {
         edit_json(&home.config_file(), |all| all.extend(settings)).map(drop)
     }
 
+    pub fn secrets(&self) -> impl Iterator<Item = &String> {
+        let of_servers = self.mcp_servers.values().flat_map(McpServer::secrets);
+        self.api_key.iter().chain(self.headers.values()).chain(of_servers).chain(&self.a2a.tokens)
+    }
+
     /// How long a silent worker keeps its claim.
     pub fn lease(&self) -> Duration {
         Duration::from_millis(self.lease_ms.unwrap_or(30_000).clamp(100, 86_400_000))
@@ -212,6 +222,8 @@ impl Config {
             ("fallback_provider", self.fallback_provider.take().is_some()),
             ("fallback_model", self.fallback_model.take().is_some()),
             ("models", !std::mem::take(&mut self.models).is_empty()),
+            ("mcpServers", !std::mem::take(&mut self.mcp_servers).is_empty()),
+            ("a2a", std::mem::take(&mut self.a2a) != A2aSettings::default()),
             ("mode", self.mode.take_if(|mode| *mode == PermissionMode::Yolo).is_some()),
             ("permissions.allow", !std::mem::take(&mut self.permissions.allow).is_empty()),
             ("network", self.network.take_if(|is_on| *is_on).is_some()),
@@ -234,6 +246,8 @@ impl Config {
         self.permissions.allow.append(&mut upper.permissions.allow);
         self.permissions.deny.append(&mut upper.permissions.deny);
         self.models.splice(..0, upper.models);
+        self.mcp_servers.append(&mut upper.mcp_servers);
+        (upper.a2a != A2aSettings::default()).then(|| self.a2a = upper.a2a);
         self.ports.append(&mut upper.ports);
         self.readable.append(&mut upper.readable);
         macro_rules! overlay {

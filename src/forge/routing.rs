@@ -52,7 +52,7 @@ impl Client {
         Ok(all)
     }
 
-    pub(super) async fn route(&self, request: Request) -> Result<Response> {
+    pub async fn route(&self, request: Request) -> Result<Response> {
         if let Request::RepoAdd(add) = &request
             && let Some(url) = Box::pin(self.repo_at(&add.path)).await?.and_then(|repo| repo.url())
         {

@@ -32,6 +32,10 @@ pub const SUBTASKS: usize = 16;
 /// A sub-task's sub-task is not split again.
 pub const SPLIT_DEPTH: u32 = 2;
 pub const TOKENS_PER_TASK: u64 = 10_000_000;
+/// One message of ACP, A2A or MCP.
+pub const MESSAGE_BYTES: usize = 16 << 20;
+/// With zz's own, under the 128 that providers allow.
+pub const MCP_TOOLS: usize = 110;
 /// Events and Asks from one run of a standing agent.
 pub const RESULTS_PER_RUN: usize = 100;
 

@@ -153,7 +153,7 @@ impl Failure {
             let kind = if status == 500 { FailureKind::Broken } else { FailureKind::Busy };
             (kind, "Try again later, or with fewer `--jobs`.".to_owned())
         } else {
-            (FailureKind::Rejected, "Try another model with `--model`.".to_owned())
+            (FailureKind::Rejected, "Try another model.".to_owned())
         };
         let said = text::headline(&Secrets::new(provider.secrets()).mask(&error_text(body)), 400);
         let message = format!("{} answered {status}: {}.", provider.name, said.trim_end_matches('.'));

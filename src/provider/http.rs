@@ -88,7 +88,7 @@ impl Endpoint {
             return Failure::broken_stream(&self.provider, &words);
         }
         let hint = if self.provider.is_ollama() {
-            "Start it with `ollama serve`, choose another `--provider`, or have any program do the work with `--exec`."
+            "Start it with `ollama serve`, choose another `--provider`, or have another agent do the tasks with `zz work --with`."
         } else {
             "Check that the server is running, and its address and your network."
         };

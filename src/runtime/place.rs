@@ -17,8 +17,10 @@ pub struct Place {
     user_home: Option<PathBuf>,
 }
 
+/// With links followed, as far as it exists.
 fn real(path: &Path) -> PathBuf {
-    path.canonicalize().unwrap_or_else(|_| path.components().collect())
+    let in_parent = || Some(real(path.parent()?).join(path.file_name()?));
+    path.canonicalize().ok().or_else(in_parent).unwrap_or_else(|| path.components().collect())
 }
 
 impl Place {
@@ -48,6 +50,18 @@ impl Place {
         in_home.map_or_else(|| self.root.join(written), |(rest, home)| home.join(rest)).components().collect()
     }
 
+    /// The same, with links followed.
+    pub fn real(&self, written: &str) -> PathBuf {
+        real(&self.resolve(written))
+    }
+
+    /// The folders whose settings apply: the project's, after the top of the clone that it is in.
+    pub(super) fn tops(&self) -> Vec<&Path> {
+        let clone = self.root.ancestors().find(|folder| folder.join(".git").exists());
+        let clone = clone.filter(|top| *top != self.root && Some(*top) != self.user_home.as_deref());
+        clone.into_iter().chain([&*self.root]).collect()
+    }
+
     /// The folder whose `.zz/` has the state, if one does.
     pub(super) fn holder(&self) -> Option<&Path> {
         self.state.parent()?.parent().filter(|_| self.state.ends_with(Path::new(OWN_FOLDER).join(RUNTIME)))
@@ -69,6 +83,15 @@ impl Place {
 
     pub fn log(&self) -> PathBuf {
         self.state.join("runtime.log")
+    }
+
+    pub(super) fn real_state(&self) -> PathBuf {
+        real(&self.state)
+    }
+
+    /// An empty file that is there while the runtime cannot write to its store, and so cannot say that in it.
+    pub(super) fn distress(&self) -> PathBuf {
+        self.state.join("unwritable")
     }
 
     pub(super) fn lock(&self) -> PathBuf {

@@ -23,7 +23,10 @@ pub fn powers(agent: &Agent, profiles: &[Profile], place: &Place) -> Vec<(&'stat
         _ => accept.event.clone(),
     });
     let scheduled = agent.schedules.iter().map(|schedule| format!("{} ({})", schedule.cron, schedule.timezone));
-    let tools = Vec::from_iter(agent.tools().iter().map(|tool| <&str>::from(*tool))).join(", ");
+    let tools = Vec::from_iter(
+        agent.tools().iter().map(|tool| <&str>::from(*tool)).chain(agent.mcp_tools.iter().map(String::as_str)),
+    )
+    .join(", ");
     let model =
         profiles::choose(agent.model.as_ref(), profiles.iter()).map(|Profile { model, url, provider, .. }| {
             let place = url.as_deref().map(origin_of).or(provider.clone());
@@ -31,10 +34,7 @@ pub fn powers(agent: &Agent, profiles: &[Profile], place: &Place) -> Vec<(&'stat
         });
     vec![
         ("wakes on", Vec::from_iter(scheduled.chain(accepted)).join(", ")),
-        (
-            "works in",
-            if tools.is_empty() { String::new() } else { place.resolve(agent.base_dir()).display().to_string() },
-        ),
+        ("works in", if tools.is_empty() { String::new() } else { place.real(agent.base_dir()).display().to_string() }),
         ("tools", if tools.is_empty() { "none".to_owned() } else { tools }),
         ("sends", Vec::from_iter(agent.outputs().map(sent)).join(", ")),
         ("model", model.unwrap_or_default()),

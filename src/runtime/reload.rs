@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::host::{clock, folders, repo};
 use super::place::AGENTS;
 use super::routing::{Duty, LIVE, scheduled_type};
-use super::state::{Revision, scope};
+use super::state::{Receipt, Revision, scope};
 use super::{Agent, Draft, Member, Place, State};
 use crate::config::{self, AUTONOMOUS, Env, Home};
 use crate::error::{Error, Result};
@@ -36,12 +36,14 @@ impl Draft {
         place.holder().filter(|holder| holder.is_dir()).map(config::own_folder).transpose()?;
         let (state, id) = (State::make(place)?, self.revision());
         let other = Some(&state.place.root).filter(|root| **root != place.root && root.join(AGENTS).is_dir());
-        if let Some(other) = other.filter(|_| !place.is_named) {
+        // A runtime stays with the project that it began with.
+        let may_move = place.is_named && !state.is_up()?;
+        if let Some(other) = other.filter(|_| !may_move) {
             let own = place.root.join(".zz/runtime");
             return Err(Error::conflict(format!("{} has the agents of {}.", place.state.display(), other.display()))
                 .hint(format!("Give this project a folder of its own: `--state-dir {}`.", own.display())));
         }
-        Revision::accept(home, &id)?;
+        Receipt::write(place, home, &id, self.enabled())?;
         let changed = state.dispatch.write(|ledger| self.store(ledger, place, &id))?;
         let running = state.wait_for_runtime(&id)?;
         Ok(Reloaded { revision_id: id, changed, running, agents: self.enabled().map(Member::from).collect() })

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::source::{Accept, Filter, Output, Schema, check_type};
 use super::state::{Revision, scope};
@@ -18,6 +18,8 @@ pub const ASK_STUCK: &str = "zz.ask.stuck";
 pub const LANDED: &str = "zz.changeset.landed";
 pub const REPO_EVENTS: [&str; 3] = [ASK_POSTED, ASK_STUCK, LANDED];
 pub const LIVE: [AskStatus; 4] = [AskStatus::Claimed, AskStatus::Open, AskStatus::Blocked, AskStatus::Stuck];
+/// Sets a lock from an agent's file apart from those of conversations and addresses.
+pub const NAMED_LOCK: &str = "lock ";
 const MAX_DEPTH: u32 = 16;
 /// Depth alone would let a cycle that doubles make 65,000.
 const MAX_RUNS_PER_CHAIN: u32 = 1000;
@@ -92,6 +94,18 @@ pub fn check_payload(event_type: &str, payload: &Value, schema: Option<&Schema>)
     schema.map_or(Ok(()), |schema| schema.check(event_type, payload))
 }
 
+/// A name with dots, or a map, reaches into an object.
+fn has_fields(object: &Value, fields: &Map<String, Value>) -> bool {
+    fields.iter().all(|(name, wanted)| {
+        let value = object.get(name).unwrap_or_else(|| name.split('.').fold(object, |value, step| &value[step]));
+        match wanted {
+            Value::Object(fields) => has_fields(value, fields),
+            Value::Array(choices) => value == wanted || choices.contains(value),
+            _ => value == wanted,
+        }
+    })
+}
+
 pub fn new_id() -> String {
     format!("{}{}", short_id(), short_id())
 }
@@ -142,14 +156,11 @@ impl<'a> Router<'a> {
 
     fn matches(&self, accept: &Accept, event: &ProjectEvent) -> bool {
         let text = |field: &str| event.payload[field].as_str().unwrap_or_default();
-        let has = |(field, wanted): (&String, &Value)| {
-            let value = &event.payload[field];
-            value == wanted || wanted.as_array().is_some_and(|choices| choices.contains(value))
-        };
+
         accept.event == event.event_type
             && match &accept.option {
                 None => true,
-                Some(Filter::Fields(fields)) => fields.iter().all(has),
+                Some(Filter::Fields(fields)) => has_fields(&event.payload, fields),
                 Some(Filter::Folder { dir, glob }) => {
                     self.place.resolve(dir) == Path::new(text("dir")) && glob.iter().all(|it| it.is_match(text("name")))
                 }
@@ -209,7 +220,7 @@ impl<'a> Router<'a> {
             agent: agent.slug.clone(),
             revision: self.active.id.clone(),
             cause,
-            locks: agent.locks.iter().map(|name| format!("lock {name}")).chain(conversation.clone()).collect(),
+            locks: agent.locks.iter().map(|name| format!("{NAMED_LOCK}{name}")).chain(conversation.clone()).collect(),
             errand: Errand::Run { conversation: conversation.clone() },
         };
         let ask = duty.post(self.ledger, before)?;

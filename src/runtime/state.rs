@@ -1,8 +1,10 @@
 //! A project's state folder: its queue, its revisions, and the record of its runtime.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use super::Place;
 use super::place::AGENTS;
@@ -203,20 +205,39 @@ impl<'a> Revision<'a> {
         source.map_or(Ok(Vec::new()), |it| parsed(&it, |report| Some(profiles::parse(&it.text, report))))
     }
 
-    fn receipt(home: &Home, id: &str) -> Result<PathBuf> {
-        Ok(home.state()?.join(format!("allowed-{}", config::digest(id.as_bytes()))))
-    }
-
-    pub fn accept(home: &Home, id: &str) -> Result<()> {
-        config::write_file(&Self::receipt(home, id)?, id.as_bytes())
-    }
-
     /// A state folder may have come with a clone, so what it says of itself counts for nothing.
-    pub fn check_is_accepted(&self, home: &Home) -> Result<()> {
-        if Self::receipt(home, &source::revision_of(&self.sources()?))?.exists() {
-            return Ok(());
+    pub fn receipt(&self, place: &Place, home: &Home) -> Result<Receipt> {
+        let stored = std::fs::read(Receipt::path(place, home, &source::revision_of(&self.sources()?))?).ok();
+        stored.and_then(|json| serde_json::from_slice(&json).ok()).ok_or_else(|| {
+            Error::forbidden("You have not accepted these agents in this folder.")
+                .hint("Run `zz reload`, which says what each may do.")
+        })
+    }
+}
+
+/// The user's acceptance of a revision in one place, with where each `base_dir` then led.
+#[derive(Serialize, Deserialize)]
+pub struct Receipt(BTreeMap<String, String>);
+
+impl Receipt {
+    fn path(place: &Place, home: &Home, id: &str) -> Result<PathBuf> {
+        let what = format!("{id}\0{}\0{}", place.real(".").display(), place.real_state().display());
+        Ok(home.state()?.join(format!("allowed-{}", config::digest(what.as_bytes()))))
+    }
+
+    pub fn write<'a>(place: &Place, home: &Home, id: &str, agents: impl Iterator<Item = &'a Agent>) -> Result<()> {
+        let written = BTreeSet::from_iter(agents.map(Agent::base_dir));
+        let folders = written.into_iter().map(|it| (it.to_owned(), place.real(it).display().to_string()));
+        config::write_file(&Self::path(place, home, id)?, json!(Self(folders.collect())).to_string().as_bytes())
+    }
+
+    /// Another agent may have put a link in its place.
+    pub fn folder_of(&self, agent: &Agent, place: &Place) -> Result<PathBuf> {
+        let real = place.real(agent.base_dir());
+        if self.0.get(agent.base_dir()).is_some_and(|accepted| *accepted == real.to_string_lossy()) {
+            return Ok(real);
         }
-        Err(Error::forbidden("You have not accepted these agents on this machine.")
-            .hint("Run `zz reload`, which says what each may do."))
+        Err(Error::invalid(format!("`{}` now leads to {}.", agent.base_dir(), real.display()))
+            .hint("If that is meant, run `zz reload`."))
     }
 }

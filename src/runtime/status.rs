@@ -146,6 +146,10 @@ impl State {
                 }
                 Some(_) => (Health::Stopping, Some("The runs that are under way are finishing.".to_owned())),
                 None if !troubles.is_empty() => (Health::Degraded, Some(troubles.join("\n"))),
+                None if self.place.distress().exists() => (
+                    Health::Degraded,
+                    Some("It cannot write to its state. Check the disk, and see its log.".to_owned()),
+                ),
                 None => (Health::Running, status.detail.take()),
             };
             Ok(Status { status: health, pid: Some(pid), instance_id: Some(instance_id), detail, ..status })

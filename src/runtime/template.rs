@@ -3,8 +3,10 @@
 use std::io::Write;
 use std::sync::LazyLock;
 
+use minijinja::machinery::{Instruction, Token, get_compiled_template, tokenize};
+use minijinja::tests::{is_filter, is_test};
 use minijinja::value::Serde;
-use minijinja::{Environment, ErrorKind, UndefinedBehavior};
+use minijinja::{Environment, UndefinedBehavior};
 use regex::{Captures, Regex};
 use serde_json::{Value, json};
 
@@ -13,6 +15,7 @@ use crate::protocol::{ProjectEvent, limits};
 
 pub const EVENT_FIELDS: [&str; 9] =
     ["id", "type", "event_type", "source", "payload", "timestamp", "timestamp_ms", "idempotency_key", "caused_by"];
+const MAX_TAG_TOKENS: usize = 500;
 const STEPS: u64 = 5_000_000;
 const MAX_BYTES: usize = 4 * limits::PAYLOAD_BYTES;
 
@@ -25,6 +28,7 @@ fn environment(undefined: UndefinedBehavior) -> Environment<'static> {
     environment.set_undefined_behavior(undefined);
     environment.set_fuel(Some(STEPS));
     environment.set_debug(false);
+    minijinja_contrib::add_to_environment(&mut environment);
     environment.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
     environment
 }
@@ -109,17 +113,43 @@ impl KeyTemplate {
     }
 }
 
-/// The variables that `source` takes from outside, such as `event.payload.path`, or the line and cause of a fault.
-pub fn variables(source: &str) -> Result<Vec<String>, (usize, String)> {
-    let fault = |error: minijinja::Error| (error.line().unwrap_or(1), cause_of(&error));
-    let template = PROMPTS.template_from_str(source).map_err(fault)?;
-    // Filters and tests are looked up only when they are reached.
-    let is_unknown =
-        |error: &minijinja::Error| matches!(error.kind(), ErrorKind::UnknownFilter | ErrorKind::UnknownTest);
-    let trial = template.render_captured_to(Serde(json!({ "event": { "payload": {} } })), std::io::sink());
-    trial.err().filter(is_unknown).map_or(Ok(()), |error| Err(fault(error)))?;
+/// What a template takes from outside.
+#[derive(Default)]
+pub struct Needs {
+    /// Such as `event.payload.path`.
+    pub variables: Vec<String>,
+    /// The filters and tests that there are none of: the line, the name, and which of the two.
+    pub unknown: Vec<(usize, String, &'static str)>,
+}
+
+/// An expression is compiled by recursion, as deep as it is long.
+fn check_tag_lengths(source: &str) -> Result<(), (usize, String)> {
+    let mut length = 0;
+    for (token, span) in tokenize(source, false, Default::default()).map_while(Result::ok) {
+        length = if matches!(token, Token::VariableStart | Token::BlockStart) { 0 } else { length + 1 };
+        if length > MAX_TAG_TOKENS {
+            return Err((span.start_line.into(), format!("a tag has over {MAX_TAG_TOKENS} words and signs")));
+        }
+    }
+    Ok(())
+}
+
+/// Fails with the line and cause of a fault.
+pub fn needs(source: &str) -> Result<Needs, (usize, String)> {
+    check_tag_lengths(source)?;
+    let template = PROMPTS.template_from_str(source).map_err(|it| (it.line().unwrap_or(1), cause_of(&it)))?;
+    // Rendering looks filters and tests up only when it reaches them.
+    let (code, state) = (&get_compiled_template(&template).instructions, PROMPTS.empty_state());
+    let unknown = (0..).map_while(|at| Some((at, code.get(at)?))).filter_map(|(at, step)| {
+        let (name, kind) = match step {
+            Instruction::ApplyFilter(name, ..) if !is_filter(&state, name) => (name, "filter"),
+            Instruction::PerformTest(name, ..) if !is_test(&state, name) => (name, "test"),
+            _ => return None,
+        };
+        Some((code.get_line(at).unwrap_or(1), name.to_string(), kind))
+    });
     let is_built_in = |name: &String| PROMPTS.globals().any(|(global, _)| name.split('.').next() == Some(global));
     let mut names = Vec::from_iter(template.undeclared_variables(true).into_iter().filter(|name| !is_built_in(name)));
     names.sort();
-    Ok(names)
+    Ok(Needs { variables: names, unknown: unknown.collect() })
 }

@@ -130,7 +130,7 @@ const TABLE: &[Row] = {
         (&[Explore], Track, "track", "t", "Watch this repo, or stop"),
         (&[Explore], Link, "link", "a", "Link this clone"),
         (&[Lanes], ShowReview, "review", "a", "Review this change"),
-        (&[Lanes, Agents], Retry, "retry", "r", "Retry what is stuck or closed"),
+        (&[Lanes, Agents], Retry, "retry", "r", "Retry stuck or closed work"),
         (&[Lanes], Release, "release", "u", "Release the claim on it"),
         (&[Lanes], Close, "close", "x", "Close it, with a reason"),
         (&[Lanes], Raise, "raise", ">", "Raise its priority"),

@@ -101,6 +101,8 @@ pub enum Effect {
         provider: &'static str,
         model: String,
     },
+    /// Has this agent do the tasks.
+    UsePreset(&'static str),
     UseTheme(String),
     Chat(Order),
     Agents(Box<runtime::Place>, Command),
@@ -170,11 +172,17 @@ pub enum Loaded {
     History(LaneId, Result<Vec<Entry>>),
     Document(Subject, Result<Arc<Document>>),
     Hold(AskId, Result<Ticket>),
-    Rungs { repo: Slug, query: String, nodes: Result<Vec<Node>> },
+    Rungs {
+        repo: Slug,
+        query: String,
+        nodes: Result<Vec<Node>>,
+    },
     Entry(u64, Result<Vec<Line<'static>>>),
     Places(PathBuf, Result<Vec<Place>>),
     Agents(Result<Seen>),
     Inspection(PathBuf, Result<Inspected>),
+    /// The other agents that are on PATH.
+    Presets(Vec<&'static str>),
     Models(&'static str, Result<Vec<Listed>>),
     Themes(Vec<(String, Result<Theme>)>),
 }

@@ -56,12 +56,12 @@ fn hear(model: &mut Model, msg: Msg) {
     match msg {
         Msg::Paste(pasted) => paste(model, &pasted),
         Msg::Background(colour) => model.colours.background = Some(colour),
-        Msg::Loaded(loaded @ (Loaded::Models(..) | Loaded::Themes(_) | Loaded::Inspection(..))) => {
-            match &mut model.dialog {
-                Some(dialog) => dialog.receive(loaded),
-                None => model.assist.receive(loaded, &model.shared),
-            }
-        }
+        Msg::Loaded(
+            loaded @ (Loaded::Models(..) | Loaded::Presets(_) | Loaded::Themes(_) | Loaded::Inspection(..)),
+        ) => match &mut model.dialog {
+            Some(dialog) => dialog.receive(loaded),
+            None => model.assist.receive(loaded, &model.shared),
+        },
         Msg::Loaded(loaded) => {
             let (tab, shared) = model.current_mut();
             tab.receive(loaded, shared);
@@ -284,16 +284,19 @@ fn follow(model: &mut Model, reply: Reply) -> Vec<Effect> {
             return vec![Effect::UseTheme(model.theme.name.clone())];
         }
         Choice::Model(provider, name) => {
-            model.shared.author = format!("{provider}/{name}");
-            // Jobs that are under way keep the model that they have.
-            let restarts = model.shared.crew == Crew::On && model.activity.running() == 0;
-            let restart = restarts.then(|| [Effect::StopWork, work(model)]).into_iter().flatten();
-            let effects = [Effect::UseModel { provider, model: name.clone() }].into_iter().chain(restart).collect();
-            model.assist.use_model(provider, name);
-            return effects;
+            model.assist.use_model(provider, name.clone());
+            return change_author(model, format!("{provider}/{name}"), Effect::UseModel { provider, model: name });
         }
+        Choice::Preset(name) => return change_author(model, name.to_owned(), Effect::UsePreset(name)),
     }
     Vec::new()
+}
+
+/// Jobs that are under way keep the one that they have.
+fn change_author(model: &mut Model, author: String, change: Effect) -> Vec<Effect> {
+    model.shared.author = author;
+    let restarts = model.shared.crew == Crew::On && model.activity.running() == 0;
+    [change].into_iter().chain(restarts.then(|| [Effect::StopWork, work(model)]).into_iter().flatten()).collect()
 }
 
 fn work(model: &Model) -> Effect {

@@ -2,6 +2,7 @@
 
 use super::author::Author;
 use super::job::{Job, Stop};
+use super::program::Program;
 use crate::agent::Role;
 use crate::error::Result;
 use crate::forge::ops::{AskSplit, ChangesetSubmit, Release, ShardSave};
@@ -214,7 +215,7 @@ impl Job {
         if tree == base_tree {
             return Ok(Err(Problem::NoChange));
         }
-        if self.worker.options.exec.is_none()
+        if self.worker.options.program.as_ref().is_none_or(Program::is_an_agent)
             && let Some(objection) =
                 self.toolbox(Role::Author, checkout)?.objection_to(&paths_of(&git.changes(base_tree, tree)?))
         {

@@ -194,8 +194,9 @@ impl Job {
     }
 
     pub fn toolbox(&self, role: Role, checkout: &Checkout) -> Result<Toolbox> {
-        let Setup { config, permissions, secrets, .. } = self.settings()?;
-        Ok(Toolbox::new(checkout.shell().clone(), self.knowledge(), role, permissions.into(), secrets, &config))
+        let Setup { config, permissions, secrets, servers, .. } = self.settings()?;
+        Ok(Toolbox::new(checkout.shell().clone(), self.knowledge(), role, permissions.into(), secrets, &config)
+            .served_by(servers))
     }
 
     /// For the user's own program: the loop's token, in place of any that would let it pass for a person.

@@ -7,7 +7,9 @@ mod holding;
 mod job;
 mod land;
 pub mod onboard;
+mod outsider;
 mod pair;
+mod program;
 mod publish;
 mod review;
 mod verify;
@@ -25,10 +27,12 @@ pub use gc::collect_garbage;
 pub use holding::{Holding, keep_claim};
 pub use job::Stop;
 pub use pair::Pair;
+pub use program::Program;
 pub use publish::{Published, publish};
 
 use crate::agent::{Leeway, MAX_TURNS, Setup, Sources};
 use crate::config::{self, CONFIG_PATH, Config, Env, Home, Layer};
+use crate::connector::McpPool;
 use crate::error::{Context, Error, ErrorKind, Result};
 use crate::forge::ops::{AskClaimNext, Next};
 use crate::forge::{Client, Interest};
@@ -52,11 +56,15 @@ pub struct Surroundings {
     pub lease: Duration,
     pub config: Config,
     pub leeway: Leeway,
+    pub mcp: McpPool,
 }
 
 impl Surroundings {
     pub fn sources(&self) -> Sources {
-        Sources::new(self.home.clone(), self.env.clone(), self.config.clone(), self.leeway.clone())
+        Sources {
+            mcp: self.mcp.clone(),
+            ..Sources::new(self.home.clone(), self.env.clone(), self.config.clone(), self.leeway.clone())
+        }
     }
 
     pub fn settings_of(&self, repo: &Repo) -> Result<Setup> {
@@ -96,8 +104,10 @@ pub struct Options {
     pub scope: Scope,
     pub jobs: usize,
     pub until_idle: bool,
-    /// A program that does the work in the model's place.
-    pub exec: Option<String>,
+    /// Does the work in the model's place, and without a model the reviews too, if it can.
+    pub program: Option<Program>,
+    /// For each time that the program is asked.
+    pub agent_timeout: Duration,
     /// Without one, the Asks that need a model are left to others.
     pub model: Option<ModelSource>,
     pub max_turns: u32,
@@ -123,7 +133,8 @@ impl Options {
             scope: Scope::All,
             jobs: 1,
             until_idle,
-            exec: None,
+            program: None,
+            agent_timeout: Duration::from_secs(3600),
             model: None,
             max_turns: MAX_TURNS,
             poll,
@@ -133,18 +144,23 @@ impl Options {
 
     /// What writes the changes, as far as is known without asking a provider.
     pub fn author(&self) -> String {
-        match (&self.exec, &self.model) {
-            (Some(command), _) => text::headline(command, 60),
+        match (&self.program, &self.model) {
+            (Some(program), _) => program.label(),
             (_, Some(ModelSource::Ready(model))) => model.label(),
             (_, Some(ModelSource::Provider(provider))) => provider.label(),
             (None, None) => String::new(),
         }
     }
 
+    fn reviewer(&self) -> Option<&Program> {
+        self.program.as_ref().filter(|program| program.reviews() && self.model.is_none())
+    }
+
     fn needs_model(&self, class: Class) -> bool {
         match class {
             Class::Land => false,
-            Class::Work | Class::Resolve => self.exec.is_none(),
+            Class::Work | Class::Resolve => self.program.is_none(),
+            Class::Review => self.reviewer().is_none(),
             _ => true,
         }
     }
@@ -346,8 +362,13 @@ impl Loop {
             let Steering { repos, jobs } = self.steering.borrow().clone();
             let has_room = self.busy_jobs.len() < jobs && !self.cancel.is_cancelled();
             let Some(job) = (1..=jobs).find(|job| has_room && !self.busy_jobs.contains(job)) else { break };
-            let request =
-                AskClaimNext { repos, classes: self.classes(), lease_ms: self.worker.at.lease.as_millis() as u64 };
+            let program = self.worker.options.program.as_ref().filter(|it| it.is_an_agent()).map(Program::label);
+            let request = AskClaimNext {
+                repos,
+                program,
+                classes: self.classes(),
+                lease_ms: self.worker.at.lease.as_millis() as u64,
+            };
             let next = self.worker.at.client.call(request).await;
             let complained = std::mem::replace(&mut self.complaint, next.as_ref().err().cloned());
             if complained.as_ref().is_some_and(|error| error.kind == ErrorKind::Unreachable) && next.is_ok() {

@@ -102,7 +102,7 @@ impl Pair {
         let task: Task = job.claim.ask.payload_as()?;
         let (shard, mut notes) = job.open_shard(&task).await?;
         let verify = job.claim.repo.settings.verify.as_ref();
-        notes.extend(verify.map(|command| format!("When the user submits the change, it has to pass `{command}`.")));
+        notes.extend(verify.map(|command| format!("When the change is submitted, it has to pass `{command}`.")));
         Ok((Bench::Change(shard.into()), (task.description, notes)))
     }
 

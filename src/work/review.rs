@@ -1,9 +1,10 @@
 //! The Asks that a model answers without changing anything: `changeset_review`, and kinds that zz does not know.
 
 use super::job::{Job, Stop};
-use crate::agent::Role;
+use super::outsider::Outsider;
+use crate::agent::{Judgement, Role, VERDICT_IN_WORDS, parse_verdict};
 use crate::error::Result;
-use crate::forge::ops::{AskAnswer, GitDiff};
+use crate::forge::ops::{AskAnswer, GitDiff, Release};
 use crate::protocol::{CommitId, Level, Phase, Proposal, Verdict, diff_text, limits};
 use crate::text;
 use crate::workspace::{Checkout, Purpose};
@@ -16,7 +17,17 @@ impl Job {
         let checkout = self.checkout_at(Some(&proposal.head)).await?;
         let request = self.review_request(&proposal, &checkout).await?;
         self.enter(Phase::Reviewing);
-        self.answer_by_model(Role::Reviewer, &checkout, &request).await
+        let Some(program) = self.worker.options.reviewer() else {
+            return self.answer_by_model(Role::Reviewer, &checkout, &request).await;
+        };
+        let mut outsider = Outsider::new(self, program, Role::Reviewer, &checkout).await?;
+        let said = outsider.ask(&format!("{request}\n\nChange nothing. {VERDICT_IN_WORDS}"), None).await?;
+        // An agent that has said what it is about to do puts its verdict at the start of a later line.
+        let last = ["\nAPPROVE", "\nREQUEST CHANGES"].into_iter().filter_map(|word| said.rfind(word)).max();
+        let judgement = parse_verdict(&said).or_else(|| parse_verdict(&said[last?..]));
+        let missing =
+            || Release::Failed(format!("The reviewer gave no verdict. It said: {}", text::abridge(&said, 1000)));
+        self.answer(Some(judgement.ok_or_else(|| Stop::Release(missing()))?), String::new()).await
     }
 
     pub(super) async fn review_request(&self, proposal: &Proposal, checkout: &Checkout) -> Result<String> {
@@ -64,9 +75,13 @@ impl Job {
     async fn answer_by_model(&self, role: Role, checkout: &Checkout, request: &str) -> Result<(), Stop> {
         let emit = |event| self.emit(event);
         let finish = self.session(role, checkout, &emit).await?.run(request).await?;
-        let (verdict, reason) = match finish.judgement {
+        self.answer(finish.judgement, finish.text).await
+    }
+
+    async fn answer(&self, judgement: Option<Judgement>, said: String) -> Result<(), Stop> {
+        let (verdict, reason) = match judgement {
             Some(judgement) => (if judgement.approve { Verdict::Grant } else { Verdict::Deny }, judgement.reason),
-            None => (Verdict::Complete, finish.text),
+            None => (Verdict::Complete, said),
         };
         let reason = text::abridge(&reason.replace('\0', ""), limits::TEXT_BYTES / 2).into_owned();
         let ask = self

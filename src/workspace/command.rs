@@ -122,6 +122,18 @@ impl Shell {
         &self.env
     }
 
+    pub fn cancel(&self) -> &CancellationToken {
+        &self.cancel
+    }
+
+    /// The user's own program, to be started here by someone who talks to it.
+    pub fn outside(&self, line: &str) -> tokio::process::Command {
+        let mut command = tokio::process::Command::new("/bin/sh");
+        command.args(["-c", line]).env_clear().envs(environment::of_command(&self.env, &self.site, Access::Outside));
+        command.current_dir(self.root());
+        command
+    }
+
     /// Whether `path` is among the hooks that git runs in the user's clone.
     pub fn holds_hooks(&self, path: &Path) -> bool {
         self.site.hooks != self.site.root

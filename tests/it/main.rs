@@ -7,6 +7,7 @@
 mod support;
 
 mod bad_input;
+mod bridges;
 mod by_hand;
 mod chat;
 mod claims;

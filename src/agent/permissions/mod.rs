@@ -4,7 +4,7 @@ mod commands;
 mod rules;
 
 use std::cell::{Cell, RefCell};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use async_trait::async_trait;
@@ -12,6 +12,7 @@ use async_trait::async_trait;
 pub use rules::Kind;
 use rules::Rule;
 
+use super::tools::names_mcp_tool;
 use crate::config::{self, Config, Env, Home, PermissionMode, Place, RuleLists};
 use crate::error::Result;
 use crate::protocol::pattern::{covers_path, literally, matches_path};
@@ -61,6 +62,23 @@ pub struct Permissions {
     pub approver: Option<Box<dyn Approver>>,
     /// The commands that the user has allowed for this conversation.
     pub approved: Rc<RefCell<Vec<String>>>,
+    pub vantage: Option<Vantage>,
+}
+
+/// For an agent whose folder is not the one that the rules' paths start from.
+pub struct Vantage {
+    pub folder: PathBuf,
+    /// Where a rule's path may start, each with what the rule writes for it.
+    pub starts: Vec<(PathBuf, &'static str)>,
+}
+
+impl Vantage {
+    fn names_of(&self, path: &str) -> Vec<String> {
+        let full = self.folder.join(path);
+        let name =
+            |(start, prefix): &(PathBuf, &str)| Some(format!("{prefix}{}", full.strip_prefix(start).ok()?.display()));
+        self.starts.iter().filter_map(name).collect()
+    }
 }
 
 fn denied_by(rule: &Rule) -> Decision {
@@ -92,6 +110,7 @@ impl Permissions {
             mode: config.mode.unwrap_or_default().into(),
             approver: None,
             approved: Rc::default(),
+            vantage: None,
         })
     }
 
@@ -115,7 +134,11 @@ impl Permissions {
 
     fn denial(&self, kind: Kind, path: &str) -> Option<Decision> {
         // A leading slash may mean the top of the repo, as in .gitignore.
-        let covers = |pattern: &str| covers_path(pattern.trim_start_matches('/'), path);
+        let covers = |pattern: &str| {
+            let (pattern, others) =
+                (pattern.trim_start_matches('/'), self.vantage.iter().flat_map(|it| it.names_of(path)));
+            covers_path(pattern, path) || others.into_iter().any(|name| covers_path(pattern, &name))
+        };
         self.deny
             .borrow()
             .iter()
@@ -183,7 +206,7 @@ impl Permissions {
         denial.unwrap_or_else(|| Decision::allowed(Grantor::Auto, "It is inside the repo."))
     }
 
-    fn rule_on(&self, line: &str, script: &Script) -> Option<Decision> {
+    pub(super) fn rule_on(&self, line: &str, script: &Script) -> Option<Decision> {
         let deny = self.deny.borrow();
         let mut rules = deny.iter().filter(|rule| rule.kind == Kind::Bash).peekable();
         if let Some(rule) =
@@ -203,6 +226,29 @@ impl Permissions {
         if let Some(decision) = self.rule_on(line, script) {
             return decision;
         }
+        self.ask(line, line, &exact_rule(line)).await
+    }
+
+    fn denial_of_tool(&self, name: &str) -> Option<Decision> {
+        let is_named =
+            |rule: &&Rule| rule.kind == Kind::Mcp && rule.specifier.iter().all(|it| names_mcp_tool(it, name));
+        self.deny.borrow().iter().find(is_named).map(denied_by)
+    }
+
+    pub fn denies_tool(&self, name: &str) -> bool {
+        self.denial_of_tool(name).is_some()
+    }
+
+    /// A call of an MCP server's tool is treated as a command is. `shown` has its arguments too.
+    pub async fn on_mcp_call(&self, name: &str, shown: &str) -> Decision {
+        match self.denial_of_tool(name).or_else(|| self.allowance(Kind::Mcp, |it| names_mcp_tool(it, name))) {
+            Some(decision) => decision,
+            None => self.ask(name, shown, name).await,
+        }
+    }
+
+    /// An answer that lasts is remembered by `line`, and stored as `rule`.
+    async fn ask(&self, line: &str, shown: &str, rule: &str) -> Decision {
         let approver = match (self.mode.get(), &self.approver) {
             (PermissionMode::Yolo, _) => return Decision::allowed(Grantor::Auto, "The mode is yolo."),
             (_, None) => return Decision::allowed(Grantor::Auto, "Nobody is there to ask."),
@@ -212,7 +258,7 @@ impl Permissions {
             (_, Some(approver)) => approver,
         };
         let approved = Decision::allowed(Grantor::User, "The user approved it.");
-        let approval = approver.ask(line, &exact_rule(line)).await;
+        let approval = approver.ask(shown, rule).await;
         if matches!(approval, Approval::Conversation | Approval::Stored(_)) {
             self.approved.borrow_mut().push(line.to_owned());
         }

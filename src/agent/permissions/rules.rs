@@ -15,6 +15,8 @@ pub enum Kind {
     Ladder,
     /// Starting sub-agents.
     Agent,
+    /// A tool of an MCP server.
+    Mcp,
     /// A tool that zz does not have.
     Other,
 }
@@ -46,7 +48,7 @@ pub struct Rule {
 
 fn malformed(rule: &str, cause: &str) -> Error {
     Error::invalid(format!("The permission rule `{rule}` {cause}."))
-        .hint("Write `Tool` or `Tool(specifier)`, where the tool is Bash, Read, Edit, LS, Grep, Glob, Ladder or Agent.")
+        .hint("Write `Tool` or `Tool(specifier)`, where the tool is Bash, Read, Edit, LS, Grep, Glob, Ladder, Agent or mcp__<server>__<tool>.")
 }
 
 /// Splits at the commas and gaps outside parentheses.
@@ -78,8 +80,11 @@ impl Rule {
         let (name, rest) = rule.split_once('(').unwrap_or((rule, ")"));
         let specifier = rest.strip_suffix(')').ok_or_else(|| malformed(rule, "goes on after its parenthesis"))?.trim();
         let known = NAMES.iter().find(|(_, names)| names.split(' ').any(|it| it.eq_ignore_ascii_case(name)));
+        if name.to_lowercase().starts_with("mcp__") {
+            return Ok(Self { written: rule.to_owned(), kind: Kind::Mcp, specifier: Some(name.to_owned()), from });
+        }
         // A misspelt name would deny nothing, so only another agent's own kind of name is let through.
-        let foreign = (name.contains('.') || name.starts_with("mcp__")).then_some(Kind::Other);
+        let foreign = name.contains('.').then_some(Kind::Other);
         let kind = known.map(|(kind, _)| *kind).or(foreign).ok_or_else(|| malformed(rule, "names no tool"))?;
         let seems_special = specifier.contains(['?', '"']) || (specifier.contains('{') && specifier.contains(','));
         if seems_special && !matches!(kind, Kind::Bash | Kind::Other) {

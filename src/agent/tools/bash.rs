@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::{Attempt, Done, Toolbox};
+use crate::agent::Kind;
 use crate::config::PermissionMode;
 use crate::protocol::{Decision, Grantor, ToolStatus};
 use crate::syntax::shell::Script;
@@ -25,6 +26,19 @@ impl Toolbox {
             return Ok(Decision::denied(Grantor::Auto, format!("Reading `{}` is denied.", self.relative(&path))));
         }
         Ok(self.permissions.on_command(command, &script).await)
+    }
+
+    /// Why another agent may not go outside its own limits, for `command` or for something else, if it may not.
+    pub fn objection_to_unsandboxed(&self, command: Option<&str>) -> Option<String> {
+        match command.and_then(|command| self.permissions.rule_on(command, &Script::of(command))) {
+            Some(decision) => (!decision.is_allowed).then_some(decision.reason),
+            None if !self.shell.is_sandboxed() && (command.is_some() || !self.permissions.denies_all(Kind::Bash)) => {
+                None
+            }
+            None => Some(
+                "It would run outside the sandbox. Allow it by a `Bash` rule, or all by `--no-sandbox`.".to_owned(),
+            ),
+        }
     }
 
     pub(super) async fn bash(&self, command: &str, decision: &Decision) -> Attempt {

@@ -14,6 +14,9 @@ pub type CheckEvent = Box<dyn Fn(&str, &Value) -> Result<()>>;
 pub struct Charter {
     pub instructions: String,
     pub tools: Vec<Tool>,
+    /// Patterns for those of MCP servers.
+    pub mcp_tools: Vec<String>,
+    pub project: PathBuf,
     /// zz's own folders, which may be inside the agent's.
     pub off_limits: Vec<PathBuf>,
     /// Whether it may publish an event of this type, with this payload.

@@ -9,6 +9,7 @@ use crate::agent::permissions::Kind;
 use crate::config::OWN_FOLDER;
 use crate::error::Result;
 use crate::git::Git;
+use crate::protocol::Event;
 use crate::secrets::{self, Secrets, without_private_keys};
 use crate::workspace::Limits;
 
@@ -43,9 +44,11 @@ fn is_key_file(path: &Path) -> bool {
 }
 
 fn small_file(path: &Path) -> Option<Vec<u8>> {
+    // Closing a database's file would end every lock that this process has on it.
+    let is_database = path.extension().is_some_and(|it| it.as_bytes().starts_with(b"db"));
     path.metadata()
         .ok()
-        .filter(|found| found.is_file() && found.len() <= MAX_MASKED_BYTES)
+        .filter(|found| !is_database && found.is_file() && found.len() <= MAX_MASKED_BYTES)
         .and_then(|_| fs::read(path).ok())
 }
 
@@ -87,7 +90,10 @@ impl Toolbox {
             for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
                 let (path, name) = (entry.path(), entry.file_name().to_string_lossy().into_owned());
                 let relative = self.relative(&path);
-                if name == ".git" || relative == OWN_FOLDER {
+                if name == ".git" || relative == OWN_FOLDER || self.off_limits().any(|own| *own == path) {
+                    // A standing agent's folder may have the user's clones in it.
+                    let is_a_clones = name == ".git" && relative != ".git" && self.charter.is_some();
+                    survey.read_only.extend(is_a_clones.then_some(path));
                     continue;
                 }
                 if self.is_hidden(&relative) {
@@ -109,7 +115,7 @@ impl Toolbox {
                 .or(Some(place.into()))
                 .filter(|place| place.is_absolute() && !root.starts_with(place) && place.exists())
         });
-        survey.hidden.extend(outside.chain(self.off_limits().filter(|own| !own.starts_with(root)).cloned()));
+        survey.hidden.extend(outside);
         survey.read_only.extend(self.permissions.denies_all(Kind::Edit).then(|| root.to_owned()));
         survey
     }
@@ -130,8 +136,10 @@ impl Toolbox {
         };
         let not_covered = self.journal.as_ref().map(|journal| journal.not_covered()).transpose()?.into_iter().flatten();
         let not_covered = not_covered.map(|path| root.join(std::ffi::OsStr::from_bytes(&path)));
+        // Nor may it read the rest of a project that it has only a corner of.
+        let project = self.charter.iter().map(|charter| &charter.project).filter(|project| !project.starts_with(root));
         Ok(Limits {
-            hidden: survey.hidden.clone(),
+            hidden: project.chain(self.off_limits()).chain(&survey.hidden).cloned().collect(),
             read_only: survey.read_only.iter().cloned().chain(not_covered).collect(),
             hides_objects_for: stored.iter().find(matters).map(|path| self.relative(path)),
             // A commit would take a hidden file's stand-in for its content.
@@ -142,6 +150,17 @@ impl Toolbox {
     /// `text` without the keys that zz knows of, or any private key.
     pub fn masked(&self, text: &str) -> String {
         self.secrets.mask(&without_private_keys(text))
+    }
+
+    /// The same, and without whatever else looks like a secret.
+    pub fn scrubbed(&self, text: &str) -> String {
+        self.secrets.scrubbed(text)
+    }
+
+    pub fn scrubbed_event(&self, event: Event) -> Event {
+        let mut json = serde_json::json!(event);
+        self.secrets.scrub(&mut json);
+        serde_json::from_value(json).unwrap_or(event)
     }
 
     /// For the output of a command that could read the hidden files, as verify can.

@@ -5,6 +5,7 @@ mod charter;
 mod delegate;
 mod edit;
 mod files;
+mod foreign;
 mod hidden;
 mod paths;
 mod rungs;
@@ -14,6 +15,7 @@ mod spec;
 
 use std::cell::RefCell;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Instant;
 
 use serde::Deserialize;
@@ -21,6 +23,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 pub use charter::{Charter, Staged};
+pub use foreign::names_mcp_tool;
 pub use seen::Seen;
 pub use spec::Tool;
 
@@ -28,6 +31,7 @@ use super::context::DEFAULT_BUDGET;
 use super::smallfry::Smallfry;
 use super::{Emit, Kind, Knowledge, Permissions, Role};
 use crate::config::Config;
+use crate::connector::{McpServers, McpTool};
 use crate::protocol::{Decision, Event, Grantor, Level, SubTask, ToolStatus};
 use crate::provider::{ToolCall, ToolSpec};
 use crate::secrets::Secrets;
@@ -77,6 +81,9 @@ pub struct Toolbox {
     /// For a task that may be split: what the model has split it into.
     pub(super) subtasks: Option<RefCell<Option<Vec<SubTask>>>>,
     pub(super) charter: Option<Charter>,
+    /// Until they have been started, and then their tools.
+    servers: Option<McpServers>,
+    foreign: Vec<Arc<McpTool>>,
     pub(super) seen: Seen,
     /// A person reads each reply, and can answer.
     pub(super) is_in_chat: bool,
@@ -104,6 +111,8 @@ impl Toolbox {
             smallfry: None,
             subtasks: None,
             charter: None,
+            servers: None,
+            foreign: Vec::new(),
             seen: Seen::default(),
             is_in_chat: false,
             context_chars,
@@ -139,11 +148,11 @@ impl Toolbox {
 
     pub fn specs(&self) -> Vec<ToolSpec> {
         let is_offered = |tool: &&Tool| tool.kind() == Kind::Other || !self.permissions.denies_all(tool.kind());
-        self.tools().iter().filter(is_offered).map(|tool| tool.spec()).collect()
+        self.tools().iter().filter(is_offered).map(|tool| tool.spec()).chain(self.foreign_specs()).collect()
     }
 
     pub async fn call(&self, call: &ToolCall, emit: Emit<'_>) -> Done {
-        let (id, name, input) = (call.id.clone(), text::headline(&call.name, 40), call.input());
+        let (id, name, input) = (call.id.clone(), text::headline(&call.name, 64), call.input());
         let subject = ["command", "pattern", "query", "path", "id", "event_type", "description"]
             .iter()
             .find_map(|key| input.get(*key)?.as_str());
@@ -176,18 +185,22 @@ impl Toolbox {
     }
 
     async fn attempt(&self, call: &ToolCall, decide: impl Fn(Decision), emit: Emit<'_>) -> Attempt {
+        let written = if call.arguments.trim().is_empty() { "{}" } else { &call.arguments };
+        let parse =
+            || serde_json::from_str(written).map_err(|cause| format!("The arguments are not valid JSON: {cause}."));
+        if let Some(tool) = self.foreign.iter().find(|tool| tool.name == call.name) {
+            return self.call_foreign(tool, &parse()?, decide).await;
+        }
         let tool: Option<Tool> = call.name.parse().ok();
         let is_here = |tool: &Tool| {
             self.tools().contains(tool) || (*tool == Tool::Delete && self.role.writes() && self.charter.is_none())
         };
         let Some(tool) = tool.filter(is_here) else {
-            let names: Vec<_> = self.specs().iter().map(|spec| spec.name).collect();
+            let names: Vec<_> = self.specs().into_iter().map(|spec| spec.name).collect();
             let reason = format!("There is no tool `{}` here. The tools are: {}.", call.name, names.join(", "));
             return Ok(Done::refused(if tool.is_some() { ToolStatus::Denied } else { ToolStatus::Error }, &reason));
         };
-        let written = if call.arguments.trim().is_empty() { "{}" } else { &call.arguments };
-        let given =
-            &serde_json::from_str(written).map_err(|cause| format!("The arguments are not valid JSON: {cause}."))?;
+        let given = &parse()?;
         let text = |name: &str| argument::<String>(given, name);
         let folder = || argument::<Option<String>>(given, "path").map(Option::unwrap_or_default);
         let decision = match tool {

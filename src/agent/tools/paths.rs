@@ -60,6 +60,12 @@ impl Toolbox {
         Ok(judge(if is_denied_as_written { &written } else { &place }))
     }
 
+    /// Why another agent may not read `path`, or with `writes` change it, if it may not.
+    pub fn objection_to_path(&self, path: &str, writes: bool) -> Option<String> {
+        let decision = self.judge_path(if writes { Kind::Edit } else { Kind::Read }, path);
+        decision.map_or_else(Some, |decision| (!decision.is_allowed).then_some(decision.reason))
+    }
+
     /// Why a change to `paths` cannot stand, if it cannot. A command may have made a file that no tool would.
     pub fn objection_to(&self, paths: &[String]) -> Option<String> {
         let is_barred =

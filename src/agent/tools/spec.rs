@@ -111,8 +111,8 @@ impl Tool {
         let required: Vec<_> =
             parameters.iter().filter(|(.., is_required)| *is_required).map(|(name, ..)| name).collect();
         ToolSpec {
-            name: self.into(),
-            description,
+            name: <&str>::from(self).into(),
+            description: description.into(),
             parameters: json!({ "type": "object", "properties": properties, "required": required }),
         }
     }

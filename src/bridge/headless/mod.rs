@@ -47,7 +47,7 @@ pub struct Header {
     pub repo_path: String,
     pub instruction: Option<String>,
     pub model: String,
-    pub tools: Vec<&'static str>,
+    pub tools: Vec<std::borrow::Cow<'static, str>>,
     pub is_yolo: bool,
     pub audit_path: Option<String>,
     pub payloads: Payloads,

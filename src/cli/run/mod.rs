@@ -134,7 +134,12 @@ pub async fn run(context: &Context, args: RunArgs) -> Result<()> {
         repo_path: root.display().to_string(),
         instruction: args.instruction().map(str::to_owned),
         model: model.as_ref().map(|(provider, _)| provider.label()).unwrap_or_default(),
-        tools: project.toolbox(project.shell(&cancel), assignment.flow).specs().iter().map(|spec| spec.name).collect(),
+        tools: project
+            .toolbox(project.shell(&cancel), assignment.flow)
+            .specs()
+            .into_iter()
+            .map(|spec| spec.name)
+            .collect(),
         is_yolo: project.permissions.mode.get() == PermissionMode::Yolo,
         audit_path: audit.as_ref().ok().map(|audit| audit.path.display().to_string()),
         payloads: args.payloads(),

@@ -37,6 +37,8 @@ pub async fn print(context: &Context, git: Option<Git>, setup: Setup, provider: 
     config.api_key = config.api_key.map(|_| MASK.to_owned());
     config.base_url = None;
     config.headers.values_mut().for_each(|value| MASK.clone_into(value));
+    let servers = config.mcp_servers.values_mut().flat_map(|it| it.env.values_mut().chain(it.headers.values_mut()));
+    servers.chain(&mut config.a2a.tokens).for_each(|value| MASK.clone_into(value));
     let mut shown = json!(config);
     shown["sandbox"] = json!(!leeway.no_sandbox);
     match provider {

@@ -18,6 +18,8 @@ use crate::text;
 const LONGEST_LEASE: Duration = Duration::from_secs(86_400);
 /// How many Asks a claimer tries, as others may be about to claim the first.
 const RIVALS: u64 = 16;
+/// How many changes that have come back it looks past.
+const KEPT_FOR_AUTHORS: u64 = 200;
 
 impl Server {
     /// Returns to the queue whatever a lost worker held or a finished wait blocked. There is no daemon to do this,
@@ -40,7 +42,8 @@ impl Server {
 impl Serve<AskQueryClaimable> for Server {
     fn serve(&self, request: AskQueryClaimable) -> Result<Vec<Ask>> {
         self.tend()?;
-        let asks = self.read(|op| op.claimable(&request.repos, &request.classes, request.limit as u64))?;
+        let asks =
+            self.read(|op| op.claimable(&request.repos, &request.classes, request.limit as u64, |_| Ok(false)))?;
         Ok(asks.into_iter().map(|record| record.ask).collect())
     }
 }
@@ -75,7 +78,10 @@ impl Serve<AskResume> for Server {
 impl Serve<AskClaimNext> for Server {
     fn serve(&self, request: AskClaimNext) -> Result<Next> {
         self.tend()?;
-        let first = |op: &Op<'_>, most| op.claimable(&request.repos, &request.classes, most);
+        let program = request.program.as_deref();
+        let first = |op: &Op<'_>, most| {
+            op.claimable(&request.repos, &request.classes, most, |ask| op.is_for_another(ask, program))
+        };
         // Idle workers look without taking the write lock.
         if let Some(idle) = self.read(|op| first(op, 1)?.is_empty().then(|| op.idle(&request)).transpose())? {
             return Ok(idle);
@@ -90,7 +96,9 @@ impl Serve<AskClaimNext> for Server {
                 // Until now, others could begin a landing or change a setting.
                 let (repo, ask) = (op.repo(&ask.repo)?, op.ask(&ask.repo, &ask.id)?);
                 if op.may_take(&repo, ask.urgency())? {
-                    return op.with_receipt(Next::Claimed(Box::new(op.claim(repo, ask, Some(request.lease_ms))?)));
+                    let claim = op.claim(repo, ask, Some(request.lease_ms))?;
+                    op.record_author(&claim.ask, program)?;
+                    return op.with_receipt(Next::Claimed(Box::new(claim)));
                 }
             }
             if candidates.is_empty() { op.idle(&request) } else { Ok(Next::Soon) }
@@ -103,6 +111,7 @@ impl Serve<AskRenew> for Server {
         self.write(|op| {
             let (_, mut ask) = op.held(&request.ticket)?;
             ask.lease_until = ask.lease_until.map(|_| op.after(request.lease_ms));
+            op.record_author_is_around(&ask)?;
             op.tx.renew_lease(&ask)
         })
     }
@@ -162,7 +171,12 @@ impl Op<'_> {
     fn idle(&self, request: &AskClaimNext) -> Result<Next> {
         let mut next = Next::Nothing;
         for repo in self.repos_among(&request.repos)? {
-            if self.is_landing(&repo)? {
+            // A hub says nothing when an author has failed to come for its change.
+            let may_be_freed = self.is_on_a_hub()
+                && request.classes.contains(&Class::Resolve)
+                && self.may_take(&repo, Class::Resolve)?
+                && !self.tx.open_asks(&repo.slug, Class::Resolve, None, 1)?.is_empty();
+            if may_be_freed || self.is_landing(&repo)? {
                 return Ok(Next::Soon);
             }
             if request.classes.contains(&Class::Work)
@@ -190,18 +204,24 @@ impl Op<'_> {
             })
     }
 
-    fn claimable(&self, repos: &[Slug], classes: &[Class], limit: u64) -> Result<Vec<AskRecord>> {
+    fn claimable(
+        &self,
+        repos: &[Slug],
+        classes: &[Class],
+        limit: u64,
+        is_kept: impl Fn(&Ask) -> Result<bool>,
+    ) -> Result<Vec<AskRecord>> {
         let mut asks = Vec::new();
         for repo in self.repos_among(repos)? {
             for &class in BTreeSet::from_iter(classes) {
                 let is_for_others = class == Class::Review && repo.settings.review == ReviewPolicy::Other;
                 if self.may_take(&repo, class)? {
-                    asks.extend(self.tx.open_asks(
-                        &repo.slug,
-                        class,
-                        is_for_others.then_some(&self.caller.agent),
-                        limit,
-                    )?);
+                    let most = if class == Class::Resolve { limit.max(KEPT_FOR_AUTHORS) } else { limit };
+                    for ask in
+                        self.tx.open_asks(&repo.slug, class, is_for_others.then_some(&self.caller.agent), most)?
+                    {
+                        asks.extend((!is_kept(&ask)?).then_some(ask));
+                    }
                 }
             }
         }

@@ -85,29 +85,25 @@ impl Ledger<'_> {
     /// The Asks of one `lane` are claimed in order. This one waits until `after` has had its turn.
     pub fn post(&self, lane: &str, kind: AskKind, payload: Value, after: Option<AskId>) -> Result<Ask> {
         let ask = self.op.new_ask(&self.repo()?, lane.into(), kind, payload);
+        let mut after = after;
+        while let Some(dropped) =
+            after.as_ref().map(|id| self.ask(id)).transpose()?.filter(|it| it.status == AskStatus::Dropped)
+        {
+            after = dropped.depends_on.first().cloned();
+        }
         self.op.insert(Ask { depends_on: Vec::from_iter(after), ..ask })
     }
 
-    /// Claims the first Ask of a Lane, if it `is_free`. Lanes take turns, from the one after `last`.
-    pub fn claim_next(
-        &self,
-        class: Class,
-        last: &str,
-        lease: Duration,
-        is_free: impl Fn(&Ask) -> bool,
-    ) -> Result<Option<Claim>> {
-        for (from, to) in [(last, None), ("", Some(last))] {
-            let mut lane = from.to_owned();
-            while let Some(ask) =
-                self.tx.first_open_after(class, &lane)?.filter(|ask| to.is_none_or(|to| *ask.lane <= *to))
-            {
-                if is_free(&ask) {
-                    return self.op.claim(self.repo()?, ask, Some(lease.as_millis() as u64)).map(Some);
-                }
-                lane = ask.lane.to_string();
-            }
-        }
-        Ok(None)
+    /// The first open Ask of each Lane. Lanes take turns, from the one after `last`.
+    pub fn heads<'a>(&'a self, class: Class, last: &'a str) -> impl Iterator<Item = Result<AskRecord>> + 'a {
+        let after = move |lane: &str| self.tx.first_open_after(class, lane).transpose();
+        let from = move |lane| std::iter::successors(after(lane), move |ask| after(&ask.as_ref().ok()?.lane));
+        let before = std::iter::once("").flat_map(from).take_while(move |ask| ask.iter().all(|ask| *ask.lane <= *last));
+        from(last).chain(before)
+    }
+
+    pub fn claim(&self, ask: AskRecord, lease: Duration) -> Result<Claim> {
+        self.op.claim(self.repo()?, ask, Some(lease.as_millis() as u64))
     }
 
     /// Fails if the claim has ended, so that nothing else in the transaction is kept.
@@ -147,6 +143,12 @@ impl Ledger<'_> {
         end_claim(&mut ask, AskStatus::Dropped);
         ask.reason = Some(reason.to_owned());
         self.tx.update_ask(&ask)?;
+        // What was behind it is now behind what it waited for.
+        for mut next in self.tx.dependants_of(&ask)?.into_iter().filter(|next| next.status == AskStatus::Blocked) {
+            next.depends_on.clone_from(&ask.depends_on);
+            self.tx.update_ask(&next)?;
+            self.tx.index_dependencies(&next)?;
+        }
         self.op.tell_dependants(&ask)
     }
 }

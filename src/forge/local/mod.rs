@@ -5,6 +5,7 @@ mod accounts;
 mod admission;
 mod answers;
 mod asks;
+mod authors;
 mod batch;
 mod claims;
 mod dependencies;

@@ -111,6 +111,8 @@ pub struct AskClaimNext {
     #[serde(default = "for_workers")]
     pub classes: Vec<Class>,
     pub lease_ms: u64,
+    /// Names the outside agent that would do it. A change that comes back is kept for the one that wrote it.
+    pub program: Option<String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]

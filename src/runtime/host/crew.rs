@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde_json::Value;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
@@ -12,7 +13,7 @@ use super::job::{Job, Outage};
 use crate::error::{Context, Result};
 use crate::forge::Ledger;
 use crate::protocol::{Ask, AskId, Claim, Class, LaneId, Timestamp};
-use crate::runtime::routing::Duty;
+use crate::runtime::routing::{Duty, NAMED_LOCK};
 use crate::work::{FIRST_PAUSE, Holding, LONGEST_PAUSE};
 
 /// Egress has room of its own, so that a slow receiver delays no agent.
@@ -36,6 +37,10 @@ pub struct Crew {
     pub cancel: CancellationToken,
 }
 
+fn locks_of(ask: &Ask) -> &[Value] {
+    ask.payload["locks"].as_array().map_or(&[], Vec::as_slice)
+}
+
 impl Crew {
     pub fn new(shared: Arc<Shared>, jobs: usize) -> Self {
         let (tasks, running, last, paused, cancel) = Default::default();
@@ -56,13 +61,24 @@ impl Crew {
                 let held =
                     self.running.values().flat_map(|job| &job.locks).chain(claimed.iter().flat_map(|it| &it.1.locks));
                 let is_free = |ask: &Ask| {
-                    let wanted = ask.payload["locks"].as_array().map_or(&[][..], Vec::as_slice);
+                    let wanted = locks_of(ask);
                     !self.running.contains_key(&ask.id)
                         && self.paused.get(&ask.lane).is_none_or(|(until, _)| *until <= ledger.now)
                         && !held.clone().any(|lock| wanted.iter().any(|it| it == lock))
                 };
-                let Some(claim) = ledger.claim_next(class, last, self.shared.at.lease, is_free)? else { break };
-                *last = claim.ask.lane.to_string();
+                let mut free = ledger.heads(class, last).filter(|ask| ask.as_ref().map_or(true, |ask| is_free(ask)));
+                let Some(mut chosen) = free.next().transpose()? else { break };
+                let (turn, wanted) = (chosen.lane.to_string(), locks_of(&chosen).to_vec());
+                // Whose turn it is when a lock comes free is chance, so that goes to whoever has waited longest.
+                let is_shared = |lock: &Value| lock.as_str().is_some_and(|it| it.starts_with(NAMED_LOCK));
+                for rival in wanted.iter().any(is_shared).then_some(free).into_iter().flatten() {
+                    let rival = rival?;
+                    if rival.created_at < chosen.created_at && locks_of(&rival).iter().any(|it| wanted.contains(it)) {
+                        chosen = rival;
+                    }
+                }
+                let claim = ledger.claim(chosen, self.shared.at.lease)?;
+                *last = turn;
                 match Duty::of(&claim.ask) {
                     Ok(duty) => claimed.push((claim, duty)),
                     Err(error) => ledger.give_up(ledger.held(&claim.ticket())?, error.message)?,

@@ -39,7 +39,9 @@ struct Stamp {
 impl Stamp {
     fn of(path: &Path) -> Option<Self> {
         let name = path.file_name()?.to_string_lossy().to_lowercase();
-        let is_whole = !name.starts_with('.') && !UNFINISHED.iter().any(|ending| name.ends_with(ending));
+        let is_whole = !name.starts_with('.')
+            && !name.starts_with("~$")
+            && !UNFINISHED.iter().any(|ending| name.ends_with(ending));
         let found = path.metadata().ok().filter(|found| is_whole && found.is_file())?;
         Some(Self { identity: (found.ino(), found.created().ok()), content: (found.len(), found.mtime()) })
     }

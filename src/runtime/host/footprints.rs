@@ -1,9 +1,10 @@
 //! Which run made a file, so that a loop through a watched folder is a chain like any other.
 
 use std::collections::VecDeque;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use crate::protocol::Cause;
 
@@ -43,9 +44,11 @@ impl Footprints {
         open.into_iter().for_each(|call| call.ended = Some(SystemTime::now()));
     }
 
-    /// Of a call that was under way when the file was last written, and names it or writes into its folder.
+    /// Of a call that was under way when the file last changed, and names it or writes into its folder.
     pub fn cause_of(&self, file: &Path) -> Option<Cause> {
-        let (written, name) = (file.metadata().ok()?.modified().ok()?, file.file_name()?.to_str()?);
+        let (found, name) = (file.metadata().ok()?, file.file_name()?.to_str()?);
+        // Unlike the time of its content, this one moves with `mv`.
+        let written = UNIX_EPOCH + Duration::new(found.ctime().try_into().ok()?, found.ctime_nsec().try_into().ok()?);
         let folder = format!("{}/", file.parent()?.file_name()?.to_str()?);
         let redirects = |subject: &str| {
             subject

@@ -56,7 +56,7 @@ impl Job {
     }
 
     async fn attempt(&self) -> Result<(), Setback> {
-        self.shared.check_is_accepted(&self.duty.revision)?;
+        self.shared.receipt(&self.duty.revision)?;
         let said = match &self.duty.errand {
             Errand::Run { conversation } => {
                 if self.shared.state.dispatch.read(|ledger| self.streak(ledger))? >= MAX_STREAK {

@@ -116,13 +116,14 @@ impl Host {
         state.dispatch.tend()?;
         let mut host =
             Self { shared, lock, record, changes, notices, clock: Clock::default(), folders, follower: None, crew };
+        host.signal_distress(false);
         host.step().map(|_| host)
     }
 
     async fn check_can_work(shared: &Shared) -> Result<()> {
         let (id, agents, profiles) =
             shared.state.with_active(|it| Ok((it.id.clone(), it.agents()?, it.profiles()?)))?;
-        shared.check_is_accepted(&id)?;
+        shared.receipt(&id)?;
         let setup = shared.setup()?;
         setup.warnings.iter().for_each(|warning| (shared.log)(Level::Warning, warning));
         agents.iter().try_for_each(|agent| shared.provider(agent, &profiles, &setup.config).map(drop))?;
@@ -147,6 +148,7 @@ impl Host {
             let stepped = self.step();
             let now = Timestamp::now();
             self.shared.set_trouble("queue", stepped.as_ref().err().map(Error::with_hint));
+            self.signal_distress(stepped.is_err());
             let next = stepped.unwrap_or(Some(now + AFTER_A_FAULT));
             if self.record.stop_by.is_some_and(|deadline| self.crew.is_idle() || deadline <= now) {
                 return Ok(());
@@ -162,6 +164,11 @@ impl Host {
                 () = stop.cancelled(), if self.record.stop_by.is_none() => self.record.stop_by = Some(Timestamp::now() + super::GRACE),
             }
         }
+    }
+
+    fn signal_distress(&self, is_failing: bool) {
+        let path = self.shared.state.place.distress();
+        let _ = if is_failing { File::create(path).map(drop) } else { std::fs::remove_file(path) };
     }
 
     /// `git clean` can take the state folder, after which a second runtime could start.

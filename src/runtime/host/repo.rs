@@ -21,7 +21,7 @@ const TROUBLE: &str = "repo";
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 struct Mark {
-    /// What happened before this is not news.
+    /// What happened before this is not news, but for an Ask that is still stuck.
     since: Timestamp,
     /// The repo, and how far its feed has been read.
     read: Option<(String, Cursor)>,
@@ -91,8 +91,7 @@ async fn read_feed(shared: &Shared, repo: &Repo) -> Result<bool> {
     for entry in entries.iter().filter(|entry| entry.at >= since) {
         news.extend(of_entry(&client, entry).await?);
     }
-    let is_news = |ask: &&Ask| ask.status == AskStatus::Stuck && (cursor.is_some() || ask.created_at >= since);
-    for ask in asks.iter().filter(is_news) {
+    for ask in asks.iter().filter(|ask| ask.status == AskStatus::Stuck) {
         let payload = json!({ "reason": ask.reason, "attempts": ask.attempts });
         news.push(publication(&client, ASK_STUCK, ask, payload).await?);
     }

@@ -7,7 +7,9 @@ use std::sync::Once;
 
 use super::contract::Contract;
 use super::job::{Job, Setback};
-use crate::agent::{Budget, Charter, Conversation, Halt, Knowledge, Role, Session, Setup, Staged, Tool, Toolbox};
+use crate::agent::{
+    Budget, Charter, Conversation, Halt, Knowledge, Role, Session, Setup, Staged, Tool, Toolbox, Vantage,
+};
 use crate::config::{OWN_FOLDER, Profile};
 use crate::error::{Context, Error, ErrorKind, Result};
 use crate::forge::Ledger;
@@ -123,7 +125,8 @@ impl Job {
                     router.accept(Publication { cause: Some(self.duty.cause.clone()), ..publication }, |event| {
                         let mut outputs =
                             Vec::from_iter(agent.outputs().filter(|output| output.event == event.event_type));
-                        outputs.dedup_by(|one, other| one.option == other.option);
+                        outputs.sort_by_key(|output| &output.option);
+                        outputs.dedup_by_key(|output| output.option.clone());
                         let duties = outputs.iter().filter_map(|output| self.duty.webhook(output, event).transpose());
                         duties.map(|duty| Ok(duty?.post(ledger, None)?.id)).collect()
                     })?;
@@ -153,10 +156,12 @@ impl Job {
 
     async fn toolbox(&self, briefing: &Briefing, setup: Setup) -> Result<(Toolbox, std::path::PathBuf)> {
         let (Briefing { agent, skills, contract, .. }, place) = (briefing, &self.shared.state.place);
-        let Setup { home, env, config, leeway, permissions, secrets, .. } = setup;
-        let (folder, repo) = (place.resolve(agent.base_dir()), self.repo_for(agent).await?);
-        let root = fs::create_dir_all(&folder).and_then(|()| folder.canonicalize());
-        let root = root.context(format_args!("make {}", folder.display()))?;
+        let Setup { home, env, config, leeway, mut permissions, secrets, servers, .. } = setup;
+        let (root, repo) = (self.shared.folder_of(agent, &self.duty.revision)?, self.repo_for(agent).await?);
+        fs::create_dir_all(&root).context(format_args!("make {}, the `base_dir` of {}", root.display(), agent.slug))?;
+        let tops = place.tops().into_iter().chain([Path::new("/")]).map(|top| (top.to_owned(), ""));
+        let starts = tops.chain([(place.real("~"), "~/")]).collect();
+        permissions.vantage = Some(Vantage { folder: root.clone(), starts });
         let sandbox = match &repo {
             Some(repo) => leeway.sandbox(&home, &config, &repo.settings),
             None => (!leeway.no_sandbox).then(|| Sandbox::new(&home, &config)),
@@ -173,7 +178,8 @@ impl Job {
         tools.extend((!agent.publishes.is_empty()).then_some(Tool::PublishEvent));
         let skills = skills.iter().map(|it| format!("\nYour skill `{}`:\n\n{}\n", stem(&it.path), it.text.trim()));
         let (name, about, check) = (&agent.name, &agent.description, contract.clone());
-        let own = [home.path(), &place.state, &place.root.join(OWN_FOLDER)].map(Path::canonicalize);
+        let settings = place.tops().into_iter().filter(|top| *top != root).map(|top| top.join(OWN_FOLDER));
+        let own = settings.chain([home.path().to_owned(), place.state.clone()]).flat_map(|it| it.canonicalize());
         let role = Role::Standing { writes: tools.contains(&Tool::Read) && tools.contains(&Tool::Write) };
         let charter = Charter {
             instructions: format!(
@@ -182,7 +188,9 @@ impl Job {
                 contract.instructions()
             ),
             tools,
-            off_limits: own.into_iter().flatten().collect(),
+            mcp_tools: agent.mcp_tools.clone(),
+            project: place.root.clone(),
+            off_limits: own.collect(),
             check_event: Box::new(move |event_type, payload| check.check_published(event_type, payload)),
             results: Default::default(),
         };
@@ -190,7 +198,7 @@ impl Job {
         let shell = Shell::new(Site::of_folder(root.clone())?, sandbox, env, self.cancel.clone());
         let toolbox =
             Toolbox::new(shell, repo.map_or(Knowledge::Absent, linked), role, permissions.into(), secrets, &config);
-        Ok((toolbox.chartered(charter), root))
+        Ok((toolbox.chartered(charter).served_by(servers), root))
     }
 
     /// Hears of each call before it is made.

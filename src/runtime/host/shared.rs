@@ -1,6 +1,7 @@
 //! What a runtime's loop, its jobs and its sources of events all have.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use tokio::sync::Notify;
@@ -12,7 +13,7 @@ use crate::config::{Config, Profile};
 use crate::error::Result;
 use crate::provider::{Choice, Connected, Failure, Provider};
 use crate::runtime::source::profiles;
-use crate::runtime::state::Revision;
+use crate::runtime::state::{Receipt, Revision};
 use crate::runtime::{Agent, State};
 use crate::secrets::Secrets;
 use crate::work::Surroundings;
@@ -26,7 +27,7 @@ pub struct Shared {
     /// Tells the loop that the troubles have changed.
     pub news: Notify,
     troubles: Mutex<BTreeMap<String, String>>,
-    accepted: Mutex<HashSet<String>>,
+    accepted: Mutex<HashMap<String, Arc<Receipt>>>,
     /// So that runs share connections, and what a provider has said of its rate limit.
     models: Mutex<Vec<(Provider, Connected)>>,
     clients: Mutex<HashMap<String, reqwest::Client>>,
@@ -60,20 +61,32 @@ impl Shared {
         std::collections::BTreeSet::from_iter(lock(&self.troubles).values().cloned()).into_iter().take(20).collect()
     }
 
-    pub fn check_is_accepted(&self, revision: &str) -> Result<()> {
-        if !lock(&self.accepted).contains(revision) {
-            let id = revision.to_owned();
-            self.state.dispatch.read(|ledger| Revision { id, tx: ledger.tx }.check_is_accepted(&self.at.home))?;
-            lock(&self.accepted).insert(revision.to_owned());
+    pub fn receipt(&self, revision: &str) -> Result<Arc<Receipt>> {
+        if let Some(receipt) = lock(&self.accepted).get(revision) {
+            return Ok(receipt.clone());
         }
-        Ok(())
+        let (id, place) = (revision.to_owned(), &self.state.place);
+        let receipt =
+            Arc::new(self.state.dispatch.read(|it| Revision { id, tx: it.tx }.receipt(place, &self.at.home))?);
+        lock(&self.accepted).insert(revision.to_owned(), receipt.clone());
+        Ok(receipt)
+    }
+
+    /// The user may have accepted a new place since the receipt was read.
+    pub fn folder_of(&self, agent: &Agent, revision: &str) -> Result<PathBuf> {
+        let folder = || self.receipt(revision)?.folder_of(agent, &self.state.place);
+        folder().or_else(|_| {
+            lock(&self.accepted).remove(revision);
+            folder()
+        })
     }
 
     /// Read afresh for each run, so that a new rule holds at once.
     pub fn setup(&self) -> Result<Setup> {
         let sources = crate::agent::Sources { config: Config::load(&self.at.home)?, ..self.at.sources() };
-        let root = Some(self.state.place.root.as_path());
-        sources.setup(root, sources.layers(root)?)
+        let layers =
+            self.state.place.tops().into_iter().map(|top| sources.layers(Some(top))).collect::<Result<Vec<_>>>()?;
+        sources.setup(Some(&self.state.place.root), layers.into_iter().flatten().collect())
     }
 
     pub fn provider(&self, agent: &Agent, profiles: &[Profile], config: &Config) -> Result<Provider> {

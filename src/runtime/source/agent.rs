@@ -40,6 +40,8 @@ pub struct Agent {
     pub returns: Vec<Output>,
     /// Without a list, all.
     pub tools: Option<Vec<Tool>>,
+    /// Patterns for the tools of MCP servers.
+    pub mcp_tools: Vec<String>,
     pub skills: Option<Vec<At<String>>>,
     pub schedules: Vec<Schedule>,
     pub retry: Retry,
@@ -96,7 +98,13 @@ impl Agent {
             report.refuse(1, format!("`{slug}` cannot be an agent's slug."), hint);
         }
         let [(front, before), (body, before_body)] = split(&source.text, report)?;
-        let mut fields = Fields::of_front_matter(yaml::parse(front, before, report)?, report)?;
+        // An indent that was pasted from a web page.
+        let respaced = |line: &str| {
+            let rest = line.trim_start_matches([' ', '\u{a0}']);
+            line[..line.len() - rest.len()].replace('\u{a0}', " ") + rest
+        };
+        let front = String::from_iter(front.split_inclusive('\n').map(respaced));
+        let mut fields = Fields::of_front_matter(yaml::parse(&front, before, report)?, report)?;
         let switch = |entry: Entry, report: &mut Report<'_>| {
             entry.node.to_json().as_bool().or_else(|| entry.wrong("true or false", "enabled: false", report))
         };
@@ -113,6 +121,7 @@ impl Agent {
             publishes: bindings::outputs(fields.entry("publishes", report), report),
             returns: bindings::outputs(fields.entry("returns", report), report),
             tools: None,
+            mcp_tools: vec!["mcp__*".to_owned()],
             skills: fields.entry("skills", report).map(|it| it.names("code-review", report)),
             schedules: fields.entry("schedules", report).map(|it| schedules(it, report)).unwrap_or_default(),
             retry: fields.optional("retry", report).and_then(|it| retry(it, report)).unwrap_or_default(),
@@ -121,7 +130,11 @@ impl Agent {
             instructions: At { line: before_body + 1, value: body.to_owned() },
             extra: Map::new(),
         };
-        agent.tools = fields.entry("tools", report).map(|it| tools(it, !agent.publishes.is_empty(), report));
+        if let Some(names) = fields.entry("tools", report).map(|it| it.names("read, grep", report)) {
+            let (foreign, own): (Vec<_>, _) = names.into_iter().partition(|name| name.value.starts_with("mcp__"));
+            agent.mcp_tools = foreign.into_iter().map(|name| name.value).collect();
+            agent.tools = Some(tools(own, !agent.publishes.is_empty(), report));
+        }
         let locks = fields.entry("locks", report).map(|it| it.names("deploy", report));
         agent.locks.extend(locks.into_iter().flatten().map(|lock| lock.value));
         fields.optional("executor", report).and_then(|it| executor(it, report));
@@ -172,9 +185,9 @@ fn model(entry: Entry, report: &mut Report<'_>) -> Option<Profile> {
     Some(named(name?, url.map(|url| url.value)))
 }
 
-fn tools(entry: Entry, publishes: bool, report: &mut Report<'_>) -> Vec<Tool> {
+fn tools(given: Vec<At<String>>, publishes: bool, report: &mut Report<'_>) -> Vec<Tool> {
     let (names, mut tools) = (TOOLS.map(<&str>::from), Vec::new());
-    for At { line, value } in entry.names("read, grep", report) {
+    for At { line, value } in given {
         let name = value.strip_prefix("zeta.").unwrap_or(&value);
         let alias = || ALIASES.iter().find(|(alias, _)| alias.eq_ignore_ascii_case(name)).map(|(_, tool)| *tool);
         match name.parse().ok().or_else(alias) {

@@ -1,6 +1,6 @@
 //! The items of `accepts`, `publishes` and `returns`.
 
-use globset::{Glob, GlobMatcher};
+use globset::{GlobBuilder, GlobMatcher};
 use reqwest::Url;
 use serde_json::{Map, Value};
 
@@ -84,9 +84,11 @@ fn filter(event: &str, mut fields: Fields, report: &mut Report<'_>) -> Option<Fi
         return Some(Filter::Fields(fields.rest(report)));
     }
     let dir = fields.required("dir", report);
-    let glob = fields.text("glob", report).and_then(|glob| match Glob::new(&glob.value) {
-        Ok(parsed) => Some(parsed.compile_matcher()),
-        Err(cause) => report.error(glob.line, format!("{cause}."), "Write it like `glob: \"*.md\"`."),
+    let glob = fields.text("glob", report).and_then(|glob| {
+        match GlobBuilder::new(&glob.value).case_insensitive(true).build() {
+            Ok(parsed) => Some(parsed.compile_matcher()),
+            Err(cause) => report.error(glob.line, format!("{cause}."), "Write it like `glob: \"*.md\"`."),
+        }
     });
     fields.finish(report);
     Some(Filter::Folder { dir: dir?.value, glob })

@@ -3,17 +3,19 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::bindings::FILE_CREATED;
-use super::problems::{Report, Severity, line_of, suggest};
+use super::problems::{Report, Severity, line_of, nearest, suggest};
 use super::{Agent, Schema};
 use crate::agent::Tool;
+use crate::config::Profile;
 use crate::runtime::Place;
 use crate::runtime::routing::{REPO_EVENTS, missed_type, scheduled_type};
-use crate::runtime::template::{self, EVENT_FIELDS};
+use crate::runtime::template::{self, EVENT_FIELDS, Needs};
 
 pub struct Links<'a> {
     place: &'a Place,
     skills: Vec<&'a str>,
     schemas: &'a BTreeMap<String, Schema>,
+    profiles: &'a [Profile],
     published: BTreeSet<String>,
 }
 
@@ -23,6 +25,7 @@ impl<'a> Links<'a> {
         agents: &[Agent],
         skills: Vec<&'a str>,
         schemas: &'a BTreeMap<String, Schema>,
+        profiles: &'a [Profile],
     ) -> Self {
         let mut published = BTreeSet::from(REPO_EVENTS.map(str::to_owned));
         for agent in agents.iter().filter(|agent| agent.enabled) {
@@ -31,7 +34,7 @@ impl<'a> Links<'a> {
             published
                 .extend(agent.schedules.iter().flat_map(|_| [scheduled_type(&agent.slug), missed_type(&agent.slug)]));
         }
-        Self { place, skills, schemas, published }
+        Self { place, skills, schemas, profiles, published }
     }
 
     pub fn check(&self, agent: &Agent, report: &mut Report<'_>) {
@@ -47,6 +50,18 @@ impl<'a> Links<'a> {
         }
         for (line, key) in agent.outputs().filter_map(|output| Some((output.line, output.key.as_ref()?))) {
             self.check_template(agent, &key.jinja, line, false, report);
+        }
+        for folder in agent.base_dir.iter().filter(|it| self.place.resolve(&it.value).is_file()) {
+            report.refuse(folder.line, format!("`{}` is a file.", folder.value), "Give `base_dir` a folder.");
+        }
+        for name in agent.model.iter().filter(|model| model.url.is_none()).map(|model| &model.name) {
+            if let Some(meant) = nearest(name, self.profiles.iter().map(|it| &*it.name)).filter(|it| it != name) {
+                report.warn(
+                    1,
+                    format!("`{name}` is no profile, so it is taken as a model's name."),
+                    format!("Did you mean `{meant}`?"),
+                );
+            }
         }
         if agent.enabled {
             self.check_waking(agent, report);
@@ -79,10 +94,14 @@ impl<'a> Links<'a> {
 
     /// `is_of_accepted` unless its event is one that the agent sends.
     fn check_template(&self, agent: &Agent, source: &str, first: usize, is_of_accepted: bool, report: &mut Report<'_>) {
-        let variables = template::variables(source).unwrap_or_else(|(line, cause)| {
+        let Needs { variables, unknown } = template::needs(source).unwrap_or_else(|(line, cause)| {
             let hint = "Check its `{{ … }}` and `{% … %}`. Text between `{% raw %}` and `{% endraw %}` is left alone.";
             report.error(first + line - 1, format!("The template is wrong: {cause}."), hint).unwrap_or_default()
         });
+        for (line, name, kind) in unknown {
+            let hint = "Check its spelling. The filters and tests are those of MiniJinja.";
+            report.refuse(first + line - 1, format!("`{name}` is an unknown {kind}."), hint);
+        }
         for variable in variables {
             let (severity, hint) = match Vec::from_iter(variable.split('.'))[..] {
                 ["event", "payload", field, ..] if is_of_accepted => match self.doubt_of(agent, field) {

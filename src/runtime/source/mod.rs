@@ -62,7 +62,7 @@ pub fn revision_of(sources: &[Source]) -> String {
     format!("b3:{}", hasher.finalize())
 }
 
-/// The direct children of `folder` that have `extension`, less the hidden files that editors leave.
+/// The direct children of `folder` that have `extension`, less a README and the hidden files that editors leave.
 fn paths_in(root: &Path, folder: &str, extension: &str) -> Result<Vec<String>> {
     let entries = match fs::read_dir(root.join(folder)) {
         Err(cause) if cause.kind() == std::io::ErrorKind::NotFound && folder != AGENTS => return Ok(Vec::new()),
@@ -71,7 +71,9 @@ fn paths_in(root: &Path, folder: &str, extension: &str) -> Result<Vec<String>> {
         })?,
     };
     let is_wanted = |name: &String| {
-        !name.starts_with('.') && name.rsplit_once('.').is_some_and(|(_, it)| it.eq_ignore_ascii_case(extension))
+        !name.starts_with('.')
+            && name != "README.md"
+            && name.rsplit_once('.').is_some_and(|(_, it)| it.eq_ignore_ascii_case(extension))
     };
     let files = entries.flatten().filter(|entry| !entry.file_type().is_ok_and(|kind| kind.is_dir()));
     let names = files.map(|entry| entry.file_name().to_string_lossy().into_owned()).filter(is_wanted);
@@ -133,7 +135,7 @@ impl Draft {
         }
         agents.sort_by(|one, other| one.slug.cmp(&other.slug));
         let skills = sources.iter().filter(|source| is_in(SKILLS, source)).map(|source| stem(&source.path));
-        let links = Links::new(place, &agents, skills.collect(), &schemas);
+        let links = Links::new(place, &agents, skills.collect(), &schemas, &profiles);
         agents.iter().for_each(|agent| links.check(agent, &mut Report { file: &agent.path, problems: &mut problems }));
         problems.sort_by(|one, other| (&one.file, one.line).cmp(&(&other.file, other.line)));
         Ok(Self { sources, agents, profiles, problems })

@@ -37,7 +37,7 @@ impl Workers {
             wheel.send_replace(steering);
             return;
         }
-        if self.options.model.is_none() && self.options.exec.is_none() && self.options.repos.is_empty() {
+        if self.options.model.is_none() && self.options.program.is_none() && self.options.repos.is_empty() {
             return link.send(Msg::Failed("No provider is set up. Choose a model first.".to_owned()));
         }
         let serve = RepoServe { repos: steering.repos.clone() };

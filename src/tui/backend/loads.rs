@@ -19,6 +19,8 @@ use crate::tui::tabs::{Place, PlaceKind, Seen, Transcribed};
 use crate::tui::theme::{Role, Theme};
 use crate::tui::widgets::lines;
 
+use crate::work::Program;
+
 /// How soon a diff that an agent is changing is read again, unless reading it is slow.
 const LIVE_PAUSE: Duration = Duration::from_millis(500);
 const TRANSCRIPT_EVENTS: u64 = 4000;
@@ -99,6 +101,7 @@ impl Loader {
                 Theme::names(home).into_iter().map(|name| (name.clone(), Theme::load(&name, home))).collect(),
             ),
             Load::Models => {
+                self.link.send(Msg::Loaded(Loaded::Presets(Program::presets_on_path(&self.link.at.env))));
                 join_all(PROVIDER_NAMES.map(|name| self.list_models(name))).await;
                 return None;
             }

@@ -29,7 +29,7 @@ use crate::error::Result;
 use crate::forge::ops::{Operation, RepoAdd, Written};
 use crate::protocol::Repo;
 use crate::provider::{Choice, Provider};
-use crate::work::{ModelSource, Options, Surroundings};
+use crate::work::{ModelSource, Options, Program, Surroundings};
 use crew::Workers;
 use desk::Errand;
 
@@ -161,6 +161,10 @@ impl Backend {
                 let used = self.use_model(provider, &model);
                 self.link.send(Msg::Done(used.map(|()| format!("From now on, the model is {provider}/{model}"))));
             }
+            Effect::UsePreset(name) => {
+                let used = self.use_preset(name);
+                self.link.send(Msg::Done(used.map(|()| format!("From now on, {name} does the tasks"))));
+            }
             Effect::Agents(place, command) => {
                 let link = self.link.clone();
                 self.tasks.spawn_blocking(move || link.send(Msg::Done(agents::carry_out(&link.at, &place, command))));
@@ -206,7 +210,15 @@ impl Backend {
         self.workers.options.model =
             Some(ModelSource::Provider(Provider::choose(&choice, &self.link.at.env, &self.config)?));
         let settings = [("provider", provider), ("model", model)].map(|(key, value)| (key.to_owned(), json!(value)));
-        Config::save(&self.link.at.home, Map::from_iter(settings))
+        let had_a_preset = self.workers.options.program.take_if(|it| matches!(it, Program::Preset(..))).is_some();
+        let forgets = (had_a_preset || self.config.with.is_some()).then(|| ("with".to_owned(), json!(null)));
+        Config::save(&self.link.at.home, settings.into_iter().chain(forgets).collect())
+    }
+
+    fn use_preset(&mut self, name: &str) -> Result<()> {
+        (self.workers.options.program, self.workers.options.model) =
+            (Some(Program::preset(name, &self.link.at.env)?), None);
+        Config::save(&self.link.at.home, Map::from_iter([("with".to_owned(), json!(name))]))
     }
 
     /// Waits for requests under way, and for the workers to save their work and release their claims.

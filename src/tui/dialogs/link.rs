@@ -27,12 +27,13 @@ pub struct Link {
     field: usize,
     /// Whether each can be reached, and in what words.
     providers: BTreeMap<&'static str, (bool, String)>,
+    presets: Vec<&'static str>,
     pub is_sent: bool,
 }
 
 impl Link {
     pub fn to(path: PathBuf) -> Box<Self> {
-        Box::new(Self { path, found: None, field: 0, providers: BTreeMap::new(), is_sent: false })
+        Box::new(Self { path, found: None, field: 0, providers: BTreeMap::new(), presets: Vec::new(), is_sent: false })
     }
 
     pub fn editor(&mut self) -> Option<&mut Editor> {
@@ -55,6 +56,7 @@ impl Link {
                     (found, [verify, prepare])
                 }));
             }
+            Loaded::Presets(names) => self.presets = names,
             Loaded::Models(provider, Ok(models)) => {
                 self.providers.insert(provider, (!models.is_empty(), text::count(models.len(), "model")));
             }
@@ -120,10 +122,11 @@ impl Link {
             let line = Span::styled(format!("{mark}{name:<11}{}", text::headline(words, 200)), role);
             clipped(line.into(), inside.width.into())
         };
-        draw_rows(
-            frame,
-            providers,
-            [Line::styled("Providers", Role::Heading)].into_iter().chain(PROVIDER_NAMES.map(row)),
-        );
+        let others = (!self.presets.is_empty()).then(|| format!("  or these agents: {}", self.presets.join(", ")));
+        let title = Line::from(vec![
+            Span::styled("Providers", Role::Heading),
+            Span::styled(others.unwrap_or_default(), Role::Success),
+        ]);
+        draw_rows(frame, providers, [title].into_iter().chain(PROVIDER_NAMES.map(row)));
     }
 }

@@ -26,6 +26,7 @@ pub enum Choice {
     Comment(AskId, Spot, String),
     Theme(Theme),
     Model(&'static str, String),
+    Preset(&'static str),
     Filter(Facet, Option<u32>),
     Commit(CommitId),
     Lane(Slug, LaneId),
@@ -129,6 +130,14 @@ impl Picker {
             (Loaded::Models(provider, models), Some(Load::Models)) => {
                 let Some(at) = self.items.iter().position(|item| item.label == provider) else { return };
                 self.items.splice(at..=at, model_items(provider, models));
+            }
+            (Loaded::Presets(names), Some(Load::Models)) => {
+                let note = || "does the tasks, with its own login".to_owned();
+                self.items.extend(names.into_iter().map(|name| Item {
+                    label: format!("{name} CLI"),
+                    note: note(),
+                    choice: Some(Choice::Preset(name)),
+                }));
             }
             _ => return,
         }

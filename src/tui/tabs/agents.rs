@@ -64,8 +64,10 @@ fn when(time: Timestamp, shared: &Shared) -> String {
     shared.zone.to_datetime(time).strftime(if is_soon { "%a %H:%M" } else { "%Y-%m-%d" }).to_string()
 }
 
-fn agent_row(row: &Row, width: usize, shared: &Shared) -> Line<'static> {
-    let (mark, role) = row.last.as_ref().map_or((" ", Role::Muted), look_of);
+fn agent_row(overview: &Overview, row: &Row, width: usize, shared: &Shared) -> Line<'static> {
+    let is_stuck = overview.status.dispatch.iter().flat_map(|work| &work.stuck).any(|it| it.agent == row.slug);
+    let (mark, role) =
+        if is_stuck { ("!", Role::Error) } else { row.last.as_ref().map_or((" ", Role::Muted), look_of) };
     let note = row.change.map(|change| change.to_string()).or((!row.is_active).then(|| "disabled".to_owned()));
     let left = Line::from(vec![
         Span::styled(format!("{mark} "), role),
@@ -200,7 +202,7 @@ impl Agents {
                 Outcome::Open(Dialog::confirm("Stop the runtime?".to_owned(), question, effect(Command::Down)))
             }
             (Action::RunNow, Some(row)) if !row.is_active => {
-                Outcome::Refuse(format!("{} is not in the active revision.", row.slug))
+                Outcome::Refuse(format!("{} is disabled, or has not been activated.", row.slug))
             }
             (Action::RunNow, Some(row)) => effect(Command::Run(row.slug.clone())).into(),
             (Action::Retry, Some(row)) => {
@@ -285,7 +287,7 @@ impl TabView for Agents {
         let [agents, runs] = Layout::vertical([Constraint::Length(height), Constraint::Fill(1)]).areas(lists);
         let inside = panel(frame, agents, heading("Agents"), self.run.is_none());
         self.agents.draw(frame, inside, overview.rows.len(), shared, |at| {
-            agent_row(&overview.rows[at], inside.width.into(), shared)
+            agent_row(overview, &overview.rows[at], inside.width.into(), shared)
         });
         let (inside, recent) = (panel(frame, runs, heading("Runs"), self.run.is_some()), self.runs());
         if recent.is_empty() && overview.runs.is_empty() {

@@ -55,5 +55,5 @@ fn a_reload_shows_new_powers_first_and_activates_only_the_drafts_that_were_shown
     assert!(app.press("9 enter j").shows("Of done33") && app.press("esc R").shows("tools     bash"));
     let effects = app.send(crate::tui::messages::Msg::Key(crossterm::event::KeyCode::Char('y').into()));
     assert!(matches!(&effects[..], [Effect::Agents(_, Command::Reload(revision))] if revision == "b3:draft"));
-    assert!(app.press("j x").shows("triage is not in the active revision"));
+    assert!(app.press("j x").shows("triage is disabled, or has not been activated"));
 }

@@ -17,7 +17,7 @@ fn every_problem_of_every_file_is_reported_with_its_line_and_nothing_is_written(
         "x: 1\nx: 2\n<<: {a: 1}\ny: !!binary aGk=\n3: z\nn: .inf\nc: &c [*c]\naccepts: [nobody.sends]\nschedule: []";
     world.agent("b", front, "{% if %}").agent("Bad Name", "accepts: [file.created]", "{{ 1 | shout }}");
     world.agent("c", "accepts: [\n", "").agent("d", "publishes: [{event: x, with: {url: nowhere}}]\nname: again", "");
-    world.write("agents/README.md", "# Agents\n");
+    world.write("agents/NOTES.md", "# Agents\n");
     world.write("agents/e.md", "---\nname: 7\n---\n");
     world.write("agents/f.md", b"---\nname: caf\xe9\n---\n");
     world.write("agents/events/x.json", "{\n\"properties\": {\n\"n\": {\n\"type\": \"count\"}}}");
@@ -30,9 +30,9 @@ fn every_problem_of_every_file_is_reported_with_its_line_and_nothing_is_written(
     let expected = [
         "Bad Name.md:1 error `Bad Name` cannot be",
         "Bad Name.md:4 warning Nothing publishes `file.created`",
-        "Bad Name.md:6 error The template is wrong: unknown filter",
-        "README.md:1 error `README` cannot be",
-        "README.md:1 error The file has no front matter",
+        "Bad Name.md:6 error `shout` is an unknown filter",
+        "NOTES.md:1 error `NOTES` cannot be",
+        "NOTES.md:1 error The file has no front matter",
         "a.md:1 warning Nothing wakes",
         "a.md:4 error `reed` is an unknown tool",
         "a.md:5 error `tact` is an unknown skill",

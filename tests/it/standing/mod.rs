@@ -1,5 +1,6 @@
 //! Standing agents, from their files to what their runs leave behind.
 
+mod bounds;
 mod check;
 mod egress;
 mod examples;

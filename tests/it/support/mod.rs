@@ -5,6 +5,7 @@ pub mod http;
 mod hub;
 pub mod model;
 mod process;
+mod rpc;
 mod terminal;
 mod world;
 
@@ -14,6 +15,7 @@ pub use browser::Browser;
 pub use hub::{Forge, Hub, Postgres};
 pub use model::{Reply, bash, call, edit, obedient, read, say, scripted, write};
 pub use process::{Background, Gate, Ran};
+pub use rpc::Rpc;
 pub use rustix::process::Signal;
 pub use serde_json::{Value, json};
 pub use terminal::Terminal;
