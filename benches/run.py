@@ -13,6 +13,7 @@ import retrieval
 import screen
 import standing
 import startup
+import steering
 import wake
 from harness import World
 
@@ -24,6 +25,7 @@ BENCHES = {
 }
 BENCHES["standing"] = standing.measure
 BENCHES["bridges"] = bridges.measure
+BENCHES["steering"] = steering.measure
 BENCHES["hub"] = hub.measure
 BENCHES["workers"] = hub.idle_workers
 BENCHES["landing"] = fleet.landing

@@ -140,6 +140,18 @@ pub fn brief_number(number: u64) -> String {
     }
 }
 
+/// Without the columns that are empty.
+pub fn table<const N: usize>(header: [&str; N], rows: &[[String; N]]) -> String {
+    let widest = |column: usize| rows.iter().map(|row| row[column].width()).max().filter(|&width| width > 0);
+    let columns: Vec<_> =
+        (0..N).filter_map(|column| Some((column, widest(column)?.max(header[column].len())))).collect();
+    let line = |row: &[String; N]| {
+        let cells: Vec<_> = columns.iter().map(|&(column, width)| pad(&row[column], width)).collect();
+        format!("{}\n", cells.join("  ").trim_end())
+    };
+    [header.map(str::to_owned)].iter().chain(rows).map(line).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -39,6 +39,8 @@ CREATE TABLE lanes (
     UNIQUE (repo, id)
 );
 CREATE INDEX lanes_by_name ON lanes (repo, name);
+CREATE INDEX lanes_by_origin ON lanes (repo, origin);
+CREATE INDEX lanes_braked ON lanes (repo) WHERE status IN ('held', 'stopped');
 CREATE INDEX lanes_by_revision ON lanes (revision);
 
 CREATE TABLE asks (
@@ -106,6 +108,7 @@ CREATE TABLE history (
     payload TEXT NOT NULL
 );
 CREATE INDEX history_by_lane ON history (repo, lane, seq);
+CREATE INDEX history_of_steering ON history (repo, seq) WHERE type NOT IN ('ASK', 'ANSWER');
 
 CREATE TABLE transcripts (
     seq INTEGER PRIMARY KEY,
@@ -116,6 +119,20 @@ CREATE TABLE transcripts (
     event TEXT NOT NULL
 );
 CREATE INDEX transcripts_by_lane ON transcripts (repo, lane, seq);
+
+-- The sums of the transcripts' tokens. Days count from 1970, in UTC.
+CREATE TABLE spending (
+    repo TEXT NOT NULL,
+    lane TEXT NOT NULL,
+    agent TEXT NOT NULL,
+    model TEXT NOT NULL,
+    day BIGINT NOT NULL,
+    input BIGINT NOT NULL,
+    output BIGINT NOT NULL,
+    cached BIGINT NOT NULL,
+    PRIMARY KEY (repo, lane, agent, model, day)
+);
+CREATE INDEX spending_by_day ON spending (repo, day);
 
 -- Small records by name: the keys of posts, and all that a runtime remembers between events.
 CREATE TABLE marks (

@@ -6,7 +6,7 @@ use super::Toolbox;
 use super::whole_file::block;
 use crate::error::{Error, Result};
 use crate::git::{Change, Extent, Git, Working};
-use crate::protocol::{Rung, RungKind, diff_text};
+use crate::protocol::{Insight, Rung, RungKind, diff_text};
 use crate::syntax;
 
 pub const DEFAULT_BUDGET: usize = 30_000;
@@ -101,6 +101,21 @@ impl Opening {
 }
 
 impl Brief<'_> {
+    /// Takes from `insights` those about the files that it names or that may matter, or about `more`.
+    pub fn heed(&mut self, insights: &mut Vec<Insight>, more: &[String]) {
+        if insights.is_empty() {
+            return;
+        }
+        let words = self
+            .task
+            .split_whitespace()
+            .map(|word| word.trim_matches(|c| "`'\",:;()".contains(c)).trim_end_matches('.'));
+        let named = words.filter(|word| word.contains(['/', '.'])).take(100).map(str::to_owned);
+        let files = self.places.iter().filter(|rung| rung.kind == RungKind::File).map(|rung| &rung.path);
+        let known = files.chain(more).chain(&self.focus.file).chain(&self.focus.mentioned).cloned();
+        self.notes.extend(Insight::take_for(insights, &Vec::from_iter(known.chain(named))));
+    }
+
     /// The task and its notes are never cut. The rest gets what they leave of `room`, the most specific first.
     pub fn compose(mut self, toolbox: &Toolbox, room: usize) -> Result<Opening> {
         let mut opening = Opening { request: String::new(), is_cut: false, room };

@@ -3,10 +3,10 @@
 use crate::config::Home;
 use crate::error::{Context, Error, Result};
 use crate::forge::Client;
-use crate::forge::ops::{LadderRead, LadderSearch, LadderTree};
+use crate::forge::ops::{InsightAdd, InsightList, LadderRead, LadderSearch, LadderTree};
 use crate::git::Git;
 use crate::ladder::{self, Ladder, Refresh};
-use crate::protocol::{Repo, Rung, RungKind, Slug};
+use crate::protocol::{AskId, Insight, Lesson, Repo, Rung, RungKind, Slug};
 
 const HITS: usize = 10;
 /// A first Ladder of this many files takes about half a second.
@@ -86,6 +86,17 @@ impl Knowledge {
     /// The rungs that `task` is most likely to need. Threads, which strangers wrote, are not among them.
     pub async fn for_task(self, task: String) -> Result<Vec<Rung>> {
         self.hits(task, vec![RungKind::Repo, RungKind::Directory, RungKind::File]).await
+    }
+
+    /// Those that count. Only a linked repo has any.
+    pub async fn insights(&self) -> Result<Vec<Insight>> {
+        let Self::Linked { client, repo } = self else { return Ok(Vec::new()) };
+        Ok(client.call(InsightList { repo: repo.clone() }).await?.into_iter().filter(|it| it.counts).collect())
+    }
+
+    pub(super) async fn learn(&self, lesson: Lesson, ask: Option<AskId>) -> Result<Insight> {
+        let Self::Linked { client, repo } = self else { return Err(no_index()) };
+        client.call(InsightAdd { repo: repo.clone(), lesson, ask }).await
     }
 
     /// Every rung.

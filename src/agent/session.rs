@@ -9,7 +9,7 @@ use super::history::History;
 use super::whole_file::{self, WholeFile};
 use super::{Conversation, Emit, Judgement, Role, Toolbox};
 use crate::error::Result;
-use crate::protocol::{Event, Level, ToolStatus};
+use crate::protocol::{AskId, Event, Level, ToolStatus};
 use crate::provider::{self, Connected, Failure, FailureKind, Message, Prompt, Reply, ToolCall};
 use crate::text;
 
@@ -43,6 +43,12 @@ pub enum Halt {
     GaveUp(String),
 }
 
+/// Is asked before each request to the model.
+#[async_trait::async_trait(?Send)]
+pub trait Meter {
+    async fn allow(&self, model: String) -> Result<(), Halt>;
+}
+
 /// How the model ended its turn.
 pub struct Finish {
     pub text: String,
@@ -67,6 +73,7 @@ pub struct Session<'a> {
     tokens: u64,
     emit: Emit<'a>,
     cancel: CancellationToken,
+    meter: Option<&'a dyn Meter>,
 }
 
 impl<'a> Session<'a> {
@@ -92,6 +99,7 @@ impl<'a> Session<'a> {
             tokens: 0,
             emit,
             cancel,
+            meter: None,
         }
     }
 
@@ -134,6 +142,11 @@ impl<'a> Session<'a> {
         self
     }
 
+    #[must_use]
+    pub fn metered(self, meter: &'a dyn Meter) -> Self {
+        Self { meter: Some(meter), ..self }
+    }
+
     /// All that has been said, for a later session to go on from.
     pub fn said(&self) -> &[Message] {
         self.history.said()
@@ -145,6 +158,11 @@ impl<'a> Session<'a> {
 
     pub fn allow_splitting(&mut self) {
         self.toolbox.subtasks = Some(Default::default());
+    }
+
+    /// Gives it the tool for insights, which go with the change for this task.
+    pub fn learn_in(&mut self, task: AskId) {
+        self.toolbox.task = Some(task);
     }
 
     pub fn role(&self) -> Role {
@@ -222,6 +240,9 @@ impl<'a> Session<'a> {
     }
 
     async fn ask(&self, prompt: Prompt<'_>, is_shown: bool) -> Result<Reply, Halt> {
+        if let Some(meter) = self.meter {
+            meter.allow(self.connected.model.label()).await?;
+        }
         let emit = self.emit;
         let (held, secrets) = (Mutex::new(String::new()), &self.toolbox.secrets);
         // A secret can be masked only whole, so what may be the start of one waits for its end.
@@ -247,7 +268,7 @@ impl<'a> Session<'a> {
 
     fn count(&mut self, reply: &Reply) {
         self.tokens = self.tokens.saturating_add(reply.input_tokens).saturating_add(reply.output_tokens);
-        (self.emit)(reply.usage());
+        (self.emit)(reply.usage(self.connected.model.label()));
     }
 
     fn window_bytes(&self) -> usize {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 
 use super::Permissions;
-use crate::config::{self, CONFIG_PATH, Config, Env, Home, Layer, RuleLists};
+use crate::config::{self, CONFIG_PATH, Config, Env, Home, Layer, McpServer, RuleLists};
 use crate::connector::{McpPool, McpServers};
 use crate::error::{Error, ErrorKind, Result};
 use crate::git::Git;
@@ -125,7 +125,9 @@ impl Sources {
         let mut config = layers.into_iter().fold(config, apply).overlaid(flags);
         config.network = leeway.network.then_some(true).or(config.network);
         let permissions = Permissions::new(&config, &leeway.rules, root, &env)?;
-        let secrets = env.all_secrets(config.secrets());
+        let expanded = Vec::from_iter(config.mcp_servers.values().flat_map(|server| server.expanded(&env)));
+        let tokens = expanded.iter().flat_map(McpServer::secrets).map(|it| it.trim_start_matches("Bearer ").to_owned());
+        let secrets = env.all_secrets(config.secrets().chain(&Vec::from_iter(tokens)));
         let folder = root.or(env.home()).unwrap_or(home.path()).to_owned();
         let servers = McpServers { pool: mcp, named: config.mcp_servers.clone(), folder, env: env.clone() };
         Ok(Setup { home, env, config, leeway, permissions, secrets, servers, warnings })

@@ -196,8 +196,8 @@ impl Chat {
             (project.toolbox(project.shell(&cancel), seat.flow.get()), seat.conversation.past().messages);
         // The size that counts is the summary's, which the next reply shows.
         let emit = |event| {
-            tell(News::Event(if let Event::Usage { output, .. } = event {
-                Event::Usage { input: 0, output, cached: 0 }
+            tell(News::Event(if let Event::Usage { output, model, .. } = event {
+                Event::Usage { input: 0, output, cached: 0, model }
             } else {
                 event
             }))

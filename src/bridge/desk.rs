@@ -89,7 +89,7 @@ fn failed(error: Error) -> Outcome {
 impl Seat {
     async fn project(&self, approver: Option<Box<dyn Approver + Send>>, denies_changes: bool) -> Result<Project> {
         let mut office = self.office.clone();
-        office.sources.leeway.rules.deny.extend(denies_changes.then(|| "Edit".to_owned()));
+        office.sources.leeway.rules.deny.extend(denies_changes.then(|| "Edit,Bash,mcp__*".to_owned()));
         let (client, git) = (&self.office.client, Git::discover(&self.root)?);
         let mut setup = office.setup(git.top()?)?;
         if let Some(approver) = approver {

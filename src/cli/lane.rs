@@ -33,7 +33,7 @@ pub enum LaneCommand {
         #[arg(value_name = "[REPO] LANE", num_args = 1..=2, required = true)]
         arguments: Vec<String>,
     },
-    /// Print every ASK and ANSWER of a repo, in order of time
+    /// Print every ASK, ANSWER and order of a repo, in order of time
     Log {
         repo: Option<String>,
         /// Only those of this Lane

@@ -10,12 +10,14 @@ mod demo;
 mod event;
 mod gc;
 mod hub;
+mod insight;
 mod ladder;
 mod lane;
 mod models;
 mod output;
 mod progress;
 mod prompt;
+mod ps;
 mod repo;
 mod review;
 mod run;
@@ -24,6 +26,7 @@ mod settings;
 mod sharing;
 mod snap;
 mod standing;
+mod steer;
 mod top;
 mod work;
 
@@ -34,6 +37,7 @@ use clap::{Args, CommandFactory, Parser, Subcommand};
 
 use crate::bridge::headless;
 use crate::error::{Context as _, Error, Result};
+use crate::forge::ops::Order;
 use context::Context;
 use output::Output;
 
@@ -100,6 +104,32 @@ enum Command {
     Review(review::ReviewArgs),
     /// Watch the queue live
     Top(top::TopArgs),
+    /// List the tasks, with what needs a person first
+    Ps(ps::PsArgs),
+    /// Show what each agent has landed and spent, with each model
+    Stats { repo: Option<String> },
+    /// Let nothing in a Lane be claimed or land. `_repo` is the whole repo
+    #[command(override_usage = "zz hold [REPO] <LANE> [OPTIONS]")]
+    Hold(steer::TargetArgs),
+    /// Halt what is running in a Lane, or all of an agent's work. Its files are kept
+    #[command(override_usage = "zz stop [REPO] <LANE|AGENT> [OPTIONS]")]
+    Stop(steer::GraveArgs),
+    /// Let what was held or stopped go on
+    #[command(override_usage = "zz resume [REPO] <LANE|AGENT> [OPTIONS]")]
+    Resume(steer::TargetArgs),
+    /// Reject a change for good, even one that is being landed
+    #[command(override_usage = "zz veto [REPO] <ASK> [OPTIONS]")]
+    Veto(steer::TargetArgs),
+    /// Discard the work of a Lane that has not landed. It can be brought back for 30 days
+    #[command(override_usage = "zz drop [REPO] <LANE> [OPTIONS]")]
+    Drop(steer::GraveArgs),
+    /// Revert what has landed, through the merge queue
+    #[command(
+        override_usage = "zz roll [REPO] <LANE|COMMIT> [OPTIONS]\n       zz roll [REPO] --by <AGENT> --since <TIME> [OPTIONS]"
+    )]
+    Roll(steer::RollArgs),
+    /// Keep a norm or a trap, which later tasks are told of
+    Insight(insight::InsightArgs),
     /// List, claim and answer Asks
     #[command(subcommand)]
     Ask(ask::AskCommand),
@@ -213,6 +243,15 @@ fn run(cli: Cli, out: Rc<Output>) -> Result<()> {
             Command::Work(args) => work::run(&context, args).await,
             Command::Review(args) => review::run(&context, args).await,
             Command::Top(args) => top::run(&context, args).await,
+            Command::Ps(args) => ps::ps(&context, args).await,
+            Command::Stats { repo } => ps::stats(&context, repo).await,
+            Command::Hold(args) => steer::run(&context, Order::Hold, args, false).await,
+            Command::Stop(args) => steer::run_grave(&context, Order::Stop, args).await,
+            Command::Resume(args) => steer::run(&context, Order::Resume, args, false).await,
+            Command::Veto(args) => steer::run(&context, Order::Veto, args, false).await,
+            Command::Drop(args) => steer::run_grave(&context, Order::Drop, args).await,
+            Command::Roll(args) => steer::roll(&context, args).await,
+            Command::Insight(args) => insight::run(&context, args).await,
             Command::Ask(command) => ask::run(&context, command).await,
             Command::Lane(command) => lane::run(&context, command).await,
             Command::Ladder(command) => ladder::run(&context, command).await,

@@ -6,7 +6,6 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use serde::Serialize;
-use unicode_width::UnicodeWidthStr;
 
 use crate::bridge::headless::Protocol;
 use crate::error::{Context, Error, Result};
@@ -143,14 +142,20 @@ pub fn table<const N: usize>(
         remark(when_empty);
         return String::new();
     }
-    let widest = |column: usize| rows.iter().map(|row| row[column].width()).max().filter(|&width| width > 0);
-    let columns: Vec<_> =
-        (0..N).filter_map(|column| Some((column, widest(column)?.max(header[column].len())))).collect();
-    let line = |row: &[String; N]| {
-        let cells: Vec<_> = columns.iter().map(|&(column, width)| text::pad(&row[column], width)).collect();
-        format!("{}\n", cells.join("  ").trim_end())
+    text::table(header, &rows)
+}
+
+/// Asks whoever is at the terminal.
+pub fn agrees() -> bool {
+    let ask = || {
+        remark("Go ahead? [y/N]");
+        io::stdin().lines().next()?.ok()
     };
-    [header.map(str::to_owned)].iter().chain(&rows).map(line).collect()
+    io::stdin()
+        .is_terminal()
+        .then(ask)
+        .flatten()
+        .is_some_and(|line| ["y", "yes"].contains(&&*line.trim().to_lowercase()))
 }
 
 /// Labelled values, without the empty ones.

@@ -44,7 +44,7 @@ pub async fn run(context: &Context, args: ContextArgs) -> Result<()> {
     let places =
         crate::error::Context::context(patiently("Building the Ladder", searching).await, "search the Ladder")?;
     let verify = project.verify_command(args.act_mode, project.git.top()?, state.files);
-    let brief = Brief {
+    let mut brief = Brief {
         task: &args.instruction,
         verify: verify.as_deref(),
         focus,
@@ -52,6 +52,7 @@ pub async fn run(context: &Context, args: ContextArgs) -> Result<()> {
         clone: Some((&project.git, &state)),
         ..Brief::default()
     };
+    brief.heed(&mut project.knowledge.insights().await.unwrap_or_default(), &[]);
     let (system, opening, budget) = (toolbox.briefing(), brief.compose(&toolbox, toolbox.room())?, toolbox.budget());
     let prompt = format!("{system}\n\n{}", opening.request);
     let characters = prompt.chars().count();

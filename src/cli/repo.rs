@@ -47,6 +47,11 @@ pub enum RepoCommand {
         #[command(flatten)]
         settings: SettingsArgs,
     },
+    /// Say who may approve changes, by path
+    #[command(subcommand)]
+    Policy(super::steer::PolicyCommand),
+    /// Limit what workers' models spend, or with no flag, show the limits
+    Budget(super::steer::BudgetArgs),
     /// List repos, or those whose name, owner or description has QUERY in it
     List { query: Option<String> },
     /// Clone a repo, to work on it by hand
@@ -130,6 +135,8 @@ pub async fn run(context: &Context, command: RepoCommand) -> Result<()> {
             }
             out.result(&repo, |repo| describe("", repo))
         }
+        RepoCommand::Policy(command) => super::steer::policy(context, command).await,
+        RepoCommand::Budget(args) => super::steer::budget(context, args).await,
         RepoCommand::List { query } => {
             out.result(&client.call(RepoList { query, only: None }).await?, |repos| list(repos))
         }
@@ -263,8 +270,7 @@ async fn submit(context: &Context, arguments: Vec<String>, message: Option<Strin
     let request = ChangesetSubmit {
         ticket: Ticket::by_hand(repo.slug.clone(), ask.id),
         head: staged.head,
-        summary: String::new(),
-        verify: None,
+        remarks: Default::default(),
     };
     let submitted = client.call(request).await?;
     let files = client.call(GitDiff::of(repo.slug, submitted.head.clone())).await?;

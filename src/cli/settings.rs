@@ -98,6 +98,8 @@ impl From<SettingsArgs> for SettingsPatch {
             ports,
             readable,
             public,
+            policy: None,
+            budgets: None,
         }
     }
 }

@@ -155,7 +155,7 @@ pub fn status(context: &Context, args: PlaceArgs) -> Result<()> {
     if status.active_project.is_none() {
         remark(match Draft::is_at(&place.root) {
             true => "No revision is active. Run `zz reload`, then `zz up --detach`.",
-            false => "This project has no standing agents. For the tasks in its queue, see `zz ask list`.",
+            false => "This project has no standing agents. For the tasks in its queue, see `zz ps`.",
         });
     }
     context.out.fail_quietly_if(status.status != Health::Running);

@@ -112,6 +112,8 @@ pub struct Config {
     pub repos: Vec<String>,
     pub lease_ms: Option<u64>,
     pub theme: Option<String>,
+    /// A shell command for when something needs a person. Only the one in home counts.
+    pub notify: Option<String>,
 
     pub provider: Option<String>,
     pub model: Option<String>,

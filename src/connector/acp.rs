@@ -21,6 +21,8 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::{Event, limits};
 use crate::text;
 
+const OUT_OF_QUOTA: [&str; 4] = ["quota", "usage limit", "rate limit", "credit balance"];
+const TIME_TO_START: std::time::Duration = std::time::Duration::from_secs(120);
 const MAX_OPEN_CALLS: usize = 1000;
 
 enum Heard {
@@ -39,6 +41,15 @@ pub struct AcpAgent {
 impl AcpAgent {
     /// With a session in `folder`. An error of kind `Unavailable` would meet every other task too.
     pub async fn start(command: tokio::process::Command, folder: &Path) -> Result<Self> {
+        let late = |_| Err(Error::failed("The agent did not open a session in two minutes."));
+        let started = tokio::time::timeout(TIME_TO_START, Self::open(command, folder)).await.unwrap_or_else(late);
+        started.map_err(|error| {
+            let hint = error.hint.or(Some("Run the command yourself, to see what it lacks.".to_owned()));
+            Error { kind: ErrorKind::Unavailable, hint, ..error }
+        })
+    }
+
+    async fn open(command: tokio::process::Command, folder: &Path) -> Result<Self> {
         let (child, outgoing, lines) = Child::start(command)?;
         let ((tell, heard), (give, connection), end) =
             (mpsc::channel(256), oneshot::channel(), CancellationToken::new());
@@ -93,6 +104,11 @@ impl AcpAgent {
                 detail.unwrap_or_default()
             ),
         };
+        let said = error.message.to_lowercase();
+        if i32::from(error.code) == 429 || OUT_OF_QUOTA.iter().any(|words| said.contains(words)) {
+            return Error::new(ErrorKind::Unavailable, message)
+                .hint("Start the worker again when the agent has quota.");
+        }
         // Those are the shell's codes for a program that is missing or cannot be run.
         match (code, error.code == sdk::Error::auth_required().code) {
             (Some(126 | 127), _) => Error::new(ErrorKind::Unavailable, message)

@@ -25,7 +25,8 @@ pub fn describe_source(source: &Source, rung: &Rung) -> String {
     );
     let reference = source.reference.get(..7).filter(|_| is_hash).unwrap_or(&source.reference);
     let at = source.at.map(|at| at.strftime("%Y-%m-%d").to_string());
-    let title = Some(text::headline(&source.title, 80)).filter(|_| source.title != rung.path);
+    let width = if source.kind == SourceKind::Insight { usize::MAX } else { 80 };
+    let title = Some(text::headline(&source.title, width)).filter(|_| source.title != rung.path);
     let about: Vec<_> = [title, source.author.clone(), at].into_iter().flatten().collect();
     format!("{} {reference}  {}", source.kind, about.join(", ")).trim_end().to_owned()
 }

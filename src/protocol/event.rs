@@ -123,6 +123,8 @@ pub enum Event {
         output: u64,
         /// The part of the input that came from the provider's cache.
         cached: u64,
+        #[serde(default)]
+        model: String,
     },
     Checked {
         check: Check,

@@ -41,6 +41,11 @@ impl Lane {
         Some(format!("{}/{}[{}]", self.agent.as_ref()?, self.repo.name(), self.name))
     }
 
+    /// As the subject of a sentence.
+    pub fn title(&self) -> String {
+        if self.id.is_root() { format!("All of {}", self.repo.name()) } else { format!("Lane {}", self.name) }
+    }
+
     pub fn shard_ref(&self) -> String {
         shard_ref(&self.id)
     }
@@ -79,8 +84,24 @@ pub enum LaneStatus {
     /// Nothing has been posted in it yet.
     Proposed,
     Active,
+    /// Nothing in it is claimed or lands.
+    Held,
+    /// The same, and what was running is halted.
+    Stopped,
     Merged,
     Closed,
+    Vetoed,
+    Dropped,
+}
+
+impl LaneStatus {
+    pub fn is_braked(self) -> bool {
+        matches!(self, Self::Held | Self::Stopped)
+    }
+
+    pub fn is_over(self) -> bool {
+        matches!(self, Self::Merged | Self::Closed | Self::Vetoed | Self::Dropped)
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, Display, EnumString, IntoStaticStr)]
@@ -89,6 +110,18 @@ pub enum LaneStatus {
 pub enum EntryType {
     Ask,
     Answer,
+    Hold,
+    Stop,
+    Resume,
+    Veto,
+    Drop,
+    Roll,
+    /// A policy, a budget or a price.
+    Set,
+    Insight,
+    /// These two are about an insight.
+    Accept,
+    Forget,
 }
 
 /// One line of a Lane's append-only history.
@@ -114,6 +147,9 @@ impl Entry {
         match (self.verdict, reason_in(&self.payload), description_in(&self.payload)) {
             (Some(verdict), "", _) => verdict.to_string(),
             (Some(verdict), reason, _) => format!("{verdict}: {reason}"),
+            (None, reason, effect) if self.entry_type != EntryType::Ask && !reason.is_empty() => {
+                format!("{reason}: {effect}")
+            }
             (None, _, "") => self.payload.to_string(),
             (None, _, description) => self.payload["feedback"].as_str().unwrap_or(description).to_owned(),
         }

@@ -36,6 +36,11 @@ pub const TOKENS_PER_TASK: u64 = 10_000_000;
 pub const MESSAGE_BYTES: usize = 16 << 20;
 /// With zz's own, under the 128 that providers allow.
 pub const MCP_TOOLS: usize = 110;
+pub const INSIGHTS: usize = 200;
+pub const INSIGHT_BYTES: usize = 1000;
+pub const POLICY_RULES: usize = 200;
+pub const REVERTS: usize = 1000;
+pub const DROPPED_LIFE: std::time::Duration = std::time::Duration::from_secs(30 * 86_400);
 /// Events and Asks from one run of a standing agent.
 pub const RESULTS_PER_RUN: usize = 100;
 

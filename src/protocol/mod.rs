@@ -2,12 +2,15 @@
 
 mod account;
 mod ask;
+mod budget;
 mod changeset;
 mod event;
 mod id;
+mod insight;
 mod lane;
 pub mod limits;
 pub mod pattern;
+mod policy;
 mod repo;
 mod rung;
 mod standing;
@@ -16,10 +19,13 @@ mod task_list;
 
 pub use account::*;
 pub use ask::*;
+pub use budget::*;
 pub use changeset::*;
 pub use event::*;
 pub use id::*;
+pub use insight::*;
 pub use lane::*;
+pub use policy::{Glob, Policy};
 pub use repo::*;
 pub use rung::*;
 pub use standing::{Cause, ProjectEvent};

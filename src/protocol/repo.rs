@@ -1,6 +1,6 @@
 //! Repos, their settings, and who may do what in them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::hash::Hasher;
 use std::path::{Component, Path, PathBuf};
 use std::time::Duration;
@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString};
 
-use super::{AgentId, Slug, Timestamp, limits, to_payload};
+use super::{AgentId, Budgets, Policy, Slug, Timestamp, limits, to_payload};
 use crate::error::{Error, Result};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -157,6 +157,14 @@ pub struct Settings {
     pub readable: Vec<String>,
     /// On a hub, whether anyone may read it, with no login.
     pub public: bool,
+    /// By glob, who may approve a change to those paths, in the place of `review`.
+    #[serde(default)]
+    pub policy: BTreeMap<String, ReviewPolicy>,
+    #[serde(default)]
+    pub budgets: Budgets,
+    /// The agents that claim no work.
+    #[serde(default)]
+    pub stopped: BTreeSet<AgentId>,
 }
 
 /// The settings to change. An empty command removes that command.
@@ -176,6 +184,8 @@ pub struct SettingsPatch {
     pub ports: Option<Vec<u16>>,
     pub readable: Option<Vec<String>>,
     pub public: Option<bool>,
+    pub policy: Option<BTreeMap<String, ReviewPolicy>>,
+    pub budgets: Option<Budgets>,
 }
 
 impl Settings {
@@ -194,6 +204,9 @@ impl Settings {
             ports: Vec::new(),
             readable: Vec::new(),
             public: false,
+            policy: BTreeMap::new(),
+            budgets: Budgets::default(),
+            stopped: BTreeSet::new(),
         }
     }
 
@@ -213,7 +226,16 @@ impl Settings {
             ports: patch.ports.unwrap_or(self.ports),
             readable: patch.readable.unwrap_or(self.readable),
             public: patch.public.unwrap_or(self.public),
+            policy: patch.policy.unwrap_or(self.policy),
+            budgets: patch.budgets.unwrap_or(self.budgets),
+            stopped: self.stopped,
         };
+        if settings.policy.len() > limits::POLICY_RULES {
+            return Err(
+                Error::invalid(format!("The limit is {} rules.", limits::POLICY_RULES)).hint("Use wider globs.")
+            );
+        }
+        Policy::of(&settings).and_then(|_| settings.budgets.check())?;
         if to_payload(&settings).to_string().len() > limits::TEXT_BYTES {
             let error = Error::invalid(format!("The settings are over the limit of {} bytes.", limits::TEXT_BYTES));
             return Err(error.hint("Put a long command in a script in the repo."));
@@ -248,8 +270,10 @@ impl Settings {
     }
 }
 
-/// Who may approve a change.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, Display, EnumString)]
+/// Who may approve a change. Each is stricter than those before it.
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema, Display, EnumString,
+)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case", ascii_case_insensitive)]
 pub enum ReviewPolicy {
@@ -262,13 +286,11 @@ impl ReviewPolicy {
     pub fn check(self, reviewer: &Caller, submitter: &AgentId) -> Result<()> {
         match self {
             Self::Other if reviewer.agent == *submitter => {
-                Err(Error::forbidden("You submitted this change, and this repo's review setting is `other`.")
+                Err(Error::forbidden("You submitted this change, and its review setting is `other`.")
                     .hint("Have someone else approve it, or run `zz repo set --review person`."))
             }
-            Self::Person if !reviewer.is_person() => {
-                Err(Error::forbidden("Only a person may approve changes in this repo.")
-                    .hint("Run `zz review` yourself, outside any agent."))
-            }
+            Self::Person if !reviewer.is_person() => Err(Error::forbidden("Only a person may approve this change.")
+                .hint("Run `zz review` yourself, outside any agent.")),
             _ => Ok(()),
         }
     }

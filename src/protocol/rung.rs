@@ -106,6 +106,7 @@ pub enum SourceKind {
     Comment,
     Release,
     Profile,
+    Insight,
     /// Who wrote the summary, and for which object.
     Summary,
 }

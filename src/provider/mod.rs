@@ -110,8 +110,8 @@ pub struct Reply {
 }
 
 impl Reply {
-    pub fn usage(&self) -> Event {
-        Event::Usage { input: self.input_tokens, output: self.output_tokens, cached: self.cached_tokens }
+    pub fn usage(&self, model: String) -> Event {
+        Event::Usage { input: self.input_tokens, output: self.output_tokens, cached: self.cached_tokens, model }
     }
 }
 

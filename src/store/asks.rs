@@ -2,6 +2,7 @@ use std::ops::{Deref, DerefMut};
 
 use serde::{Deserialize, Serialize};
 
+use super::lanes::{BRAKED, family};
 use super::{Row, Tx, Value, prefix_range};
 use crate::error::Result;
 use crate::protocol::{AgentId, Ask, AskId, AskKind, AskStatus, Class, CommitId, LaneId, Slug, Timestamp};
@@ -214,6 +215,7 @@ impl Tx<'_> {
         self.asks_where(&format!("{condition} ORDER BY priority DESC, seq LIMIT ?1"), &params)
     }
 
+    /// Without those in Lanes that are held or stopped.
     pub fn open_asks(
         &self,
         repo: &Slug,
@@ -221,10 +223,30 @@ impl Tx<'_> {
         not_from: Option<&AgentId>,
         limit: u64,
     ) -> Result<Vec<AskRecord>> {
-        self.asks_where(
-            "status = 'open' AND repo = ?1 AND class = ?2 AND sender <> ?3 ORDER BY priority DESC, seq LIMIT ?4",
+        let free = match self.braked_lanes(repo)? {
+            lanes if lanes.is_empty() => String::new(),
+            lanes if lanes.iter().any(|lane| lane.id.is_root()) => return Ok(Vec::new()),
+            _ => format!("AND COALESCE(work_lane, lane) NOT IN ({})", family(BRAKED)),
+        };
+        self.asks_where(&format!("status = 'open' AND repo = ?1 AND class = ?2 AND sender <> ?3 {free} ORDER BY priority DESC, seq LIMIT ?4"),
             &[(**repo).into(), Value::name(Some(class)), not_from.map_or("", |agent| agent).into(), limit.into()],
         )
+    }
+
+    /// In `lane` and those that were opened from it, oldest first.
+    pub fn live_asks_under(&self, repo: &Slug, lane: &LaneId) -> Result<Vec<AskRecord>> {
+        let is_live = "status IN ('open', 'blocked', 'claimed', 'paused', 'stuck')";
+        let condition =
+            format!("repo = ?1 AND {is_live} AND COALESCE(work_lane, lane) IN ({}) ORDER BY seq", family("id = ?2"));
+        self.asks_where(&condition, &[(**repo).into(), (**lane).into()])
+    }
+
+    /// Whether `agent` has ever held or posted an Ask there, as far as is kept.
+    pub fn has_seen(&self, repo: &Slug, agent: &AgentId) -> Result<bool> {
+        let sql = "SELECT 1 FROM asks WHERE repo = ?1 AND ?2 IN (holder, sender)
+                   UNION ALL SELECT 1 FROM transcripts WHERE repo = ?1 AND agent = ?2
+                   UNION ALL SELECT 1 FROM history WHERE repo = ?1 AND actor = ?2 LIMIT 1";
+        Ok(self.number(sql, &[(**repo).into(), (**agent).into()])? == 1)
     }
 
     pub fn open_reviews(&self, repo: &Slug) -> Result<u64> {

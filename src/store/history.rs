@@ -2,7 +2,10 @@
 
 use super::{Tx, Value};
 use crate::error::Result;
-use crate::protocol::{AgentId, Entry, Event, LaneId, Recorded, Slug, Timestamp};
+use crate::protocol::{AgentId, AskKind, Entry, EntryType, Event, LaneId, Recorded, Slug, Timestamp, Verdict};
+
+/// Its Lane, its kind, who gave it, its verdict, and for a submit its payload.
+pub type AnswerRow = (String, AskKind, String, Option<Verdict>, Option<String>);
 
 impl Tx<'_> {
     /// Appends `entry` under the next number, whatever its own `seq`.
@@ -69,6 +72,28 @@ impl Tx<'_> {
         self.entries_where(&format!("seq > ?1 AND repo || '' IN (''{marks}) ORDER BY seq LIMIT ?2"), &params)
     }
 
+    /// Those of `types`, which are not Asks or answers.
+    pub fn steering_entries(&self, repo: &Slug, types: &[EntryType]) -> Result<Vec<Entry>> {
+        let types = Vec::from_iter(types.iter().map(|it| format!("'{it}'"))).join(", ");
+        let condition = format!("repo = ?1 AND type NOT IN ('ASK', 'ANSWER') AND type IN ({types}) ORDER BY seq");
+        self.entries_where(&condition, &[(**repo).into()])
+    }
+
+    pub fn lanes_landed_since(&self, repo: &Slug, time: Timestamp) -> Result<Vec<LaneId>> {
+        let sql = r#"SELECT lane FROM history
+                     WHERE repo = ?1 AND at >= ?2 AND kind = 'submit_changeset' AND verdict = '"grant"'"#;
+        self.rows(sql, &[(**repo).into(), time.into()], |row| row.text())
+    }
+
+    /// The submits, the reviews and the landings, in order.
+    pub fn answers_about_changes(&self, repo: &Slug) -> Result<Vec<AnswerRow>> {
+        let sql = "SELECT lane, kind, actor, verdict, CASE WHEN kind IN ('work', 'resolve_conflict') THEN payload END
+                   FROM history WHERE repo || '' = ?1 AND type = 'ANSWER' ORDER BY seq";
+        self.rows(sql, &[(**repo).into()], |row| {
+            Ok((row.text()?, row.text()?, row.text()?, row.json()?, row.optional_text()?))
+        })
+    }
+
     pub fn entry(&self, repo: &Slug, seq: u64) -> Result<Option<Entry>> {
         Ok(self.entries_where("seq = ?1 AND repo || '' = ?2", &[seq.into(), (**repo).into()])?.pop())
     }
@@ -86,6 +111,7 @@ impl Tx<'_> {
         event: &Event,
     ) -> Result<()> {
         self.stamp()?;
+        self.count_usage(repo, lane, agent, at, event)?;
         self.sql.execute(
             "INSERT INTO transcripts (seq, at, repo, lane, agent, event)
              VALUES ((SELECT COALESCE(MAX(seq), 0) + 1 FROM transcripts), ?1, ?2, ?3, ?4, ?5)",

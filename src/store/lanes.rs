@@ -1,6 +1,6 @@
 use super::{Row, Tx, Value, prefix_range};
 use crate::error::Result;
-use crate::protocol::{Lane, Slug};
+use crate::protocol::{Lane, LaneId, Slug};
 
 /// Without its maintainers and coordinators, who are its repo's.
 fn read(row: &mut Row) -> Result<Lane> {
@@ -24,6 +24,18 @@ fn read(row: &mut Row) -> Result<Lane> {
         token_limit: row.take()?,
         created_at: row.time()?,
     })
+}
+
+pub(super) const BRAKED: &str = "status IN ('held', 'stopped')";
+
+/// A query for the ids of the Lanes of repo `?1` that meet `condition`, and of those that were opened from them.
+pub(super) fn family(condition: &str) -> String {
+    format!(
+        "WITH RECURSIVE family (id) AS (
+             SELECT id FROM lanes WHERE repo = ?1 AND {condition}
+             UNION SELECT lanes.id FROM family JOIN lanes ON lanes.repo = ?1 AND lanes.origin = family.id
+         ) SELECT id FROM family"
+    )
 }
 
 impl Tx<'_> {
@@ -81,6 +93,24 @@ impl Tx<'_> {
 
     pub fn lanes_named(&self, repo: &Slug, name: &str) -> Result<Vec<Lane>> {
         self.lanes_where("repo = ?1 AND name = ?2 LIMIT 6", &[(**repo).into(), name.into()])
+    }
+
+    pub fn braked_lanes(&self, repo: &Slug) -> Result<Vec<Lane>> {
+        self.lanes_where(&format!("repo = ?1 AND {BRAKED}"), &[(**repo).into()])
+    }
+
+    /// `lane` and those that were opened from it.
+    pub fn lanes_under(&self, repo: &Slug, lane: &LaneId) -> Result<Vec<LaneId>> {
+        self.rows(&family("id = ?2"), &[(**repo).into(), (**lane).into()], |row| row.text())
+    }
+
+    /// `lane` and those that it was opened from.
+    pub fn lanes_above(&self, repo: &Slug, lane: &LaneId) -> Result<Vec<LaneId>> {
+        let sql = "WITH RECURSIVE line (id, origin) AS (
+                       SELECT id, origin FROM lanes WHERE repo = ?1 AND id = ?2
+                       UNION SELECT lanes.id, lanes.origin FROM line JOIN lanes ON lanes.repo = ?1 AND lanes.id = line.origin
+                   ) SELECT id FROM line";
+        self.rows(sql, &[(**repo).into(), (**lane).into()], |row| row.text())
     }
 
     /// Oldest first.

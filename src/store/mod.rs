@@ -8,6 +8,7 @@ mod index;
 mod lanes;
 mod postgres;
 mod repos;
+mod spending;
 mod sqlite;
 mod standing;
 mod value;
@@ -27,7 +28,7 @@ use crate::error::{Error, Result};
 
 /// Numbered files. A released one is never edited.
 const MIGRATIONS: [&str; 1] = [include_str!("../../assets/migrations/001_queue.sql")];
-const TABLES: [&str; 15] = [
+const TABLES: [&str; 16] = [
     "clock",
     "repos",
     "lanes",
@@ -35,6 +36,7 @@ const TABLES: [&str; 15] = [
     "dependencies",
     "history",
     "transcripts",
+    "spending",
     "marks",
     "sources",
     "events",

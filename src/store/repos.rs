@@ -65,8 +65,14 @@ impl Tx<'_> {
 
     /// With all that is stored about it.
     pub fn delete_repo(&self, repo: &Slug) -> Result<()> {
-        let places =
-            [("repos", "slug"), ("lanes", "repo"), ("asks", "repo"), ("history", "repo"), ("transcripts", "repo")];
+        let places = [
+            ("repos", "slug"),
+            ("lanes", "repo"),
+            ("asks", "repo"),
+            ("history", "repo"),
+            ("transcripts", "repo"),
+            ("spending", "repo"),
+        ];
         places.iter().try_for_each(|(table, column)| {
             self.sql.execute(&format!("DELETE FROM {table} WHERE {column} = ?1"), &[(**repo).into()])
         })

@@ -17,7 +17,8 @@ use super::theme::Theme;
 use crate::assist::{News, Order};
 use crate::error::{Error, Result};
 use crate::forge::ops::{
-    AskAnswer, AskPost, AskRelease, AskRetry, AskSet, Changes, Inspected, LadderWriteRung, RepoAdd,
+    AskAnswer, AskPost, AskRelease, AskRetry, AskSet, Changes, InsightAdd, Inspected, LadderWriteRung, RepoAdd, Steer,
+    Steered,
 };
 use crate::protocol::{AskId, Entry, LaneId, Repo, Rung, Slug, Ticket};
 use crate::provider::Listed;
@@ -59,6 +60,10 @@ pub enum Msg {
     Theme(Box<Theme>),
     /// How something that the user asked for went.
     Done(Result<String>),
+    /// What an order would do.
+    Plan(Steer, Steered),
+    /// A title, and a text to read.
+    Panel(String, String),
     /// Something went wrong that the user did not just ask for.
     Failed(String),
 }
@@ -84,6 +89,9 @@ pub enum Effect {
     Release(AskRelease),
     Prioritise(AskSet),
     Describe(LadderWriteRung),
+    Steer(Steer),
+    Learn(InsightAdd),
+    Stats(Slug),
     Link(RepoAdd),
     Track(Slug, bool),
     /// To the hub at this address.
@@ -167,6 +175,7 @@ pub enum Load {
 }
 
 #[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "there is one at a time, for a moment")]
 pub enum Loaded {
     Transcript(LaneId, Result<Transcribed>),
     History(LaneId, Result<Vec<Entry>>),

@@ -20,6 +20,8 @@ mod update;
 mod view;
 mod widgets;
 
+pub use board::{Board, State, Task};
+
 use std::io;
 use std::path::PathBuf;
 use std::time::Duration;

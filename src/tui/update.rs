@@ -11,6 +11,7 @@ use super::tabs::{Outcome, TabView};
 use super::widgets::{Editor, Pane};
 use crate::assist::{News, Wish};
 use crate::error::ErrorKind;
+use crate::forge::ops::{Order, Steer};
 use crate::protocol::{Event, Level, Repo, limits};
 use crate::text;
 use crate::work::{MAX_JOBS, Update};
@@ -106,6 +107,13 @@ fn hear(model: &mut Model, msg: Msg) {
                 Ok(done) => model.say(Level::Success, done),
                 Err(error) => model.say(Level::Error, error.with_hint()),
             }
+        }
+        Msg::Plan(trial, plan) if model.dialog.is_none() => {
+            let shown = plan.effects.join("\n");
+            model.dialog = Some(Dialog::prompt(Purpose::Order { order: trial.after(&plan), shown }, ""));
+        }
+        Msg::Panel(title, text) if model.dialog.is_none() => {
+            model.dialog = Some(Dialog::Panel(title, text, Pane::from_top()))
         }
         Msg::Failed(cause) => model.say(Level::Error, cause),
         Msg::AwaitingLogin { url, code, warning } => {
@@ -245,7 +253,7 @@ fn wheel(model: &mut Model, at: Position, motion: Motion) -> Vec<Effect> {
     let is_over_pane = targets_at(model, at).iter().any(|target| matches!(target, Target::SidePane));
     match &mut model.dialog {
         Some(Dialog::Picker(picker)) => drop(picker.act(Action::Move(motion))),
-        Some(Dialog::Help(pane)) => pane.scroll(motion),
+        Some(Dialog::Help(pane) | Dialog::Panel(.., pane)) => pane.scroll(motion),
         Some(_) => {}
         None if is_over_pane => return (0..ROWS_PER_NOTCH).flat_map(|_| act(model, Action::Scroll(motion))).collect(),
         None => return act(model, Action::Move(motion)),
@@ -257,7 +265,21 @@ fn wheel(model: &mut Model, at: Position, motion: Motion) -> Vec<Effect> {
 fn follow(model: &mut Model, reply: Reply) -> Vec<Effect> {
     let choice = match reply {
         Reply::Stay => return Vec::new(),
-        Reply::Send(effect) => return vec![effect],
+        Reply::Send(effect) => {
+            // Reverts, and what has waited, need the merge queue.
+            let repo =
+                if let Effect::Steer(Steer { repo, order: Order::RollCommits(_) | Order::Resume(_), .. }) = &effect {
+                    model.shared.board.repo(repo)
+                } else {
+                    None
+                };
+            let land = repo.map(|repo| Effect::Land(repo.clone().into()));
+            return [effect].into_iter().chain(land).collect();
+        }
+        Reply::Refuse(why) => {
+            model.say(Level::Error, why);
+            return Vec::new();
+        }
         Reply::Leave => {
             if let Some(Dialog::Prompt(prompt)) = model.dialog.take() {
                 model.draft = Some(prompt).filter(|prompt| !prompt.is_sent);

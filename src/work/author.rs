@@ -4,12 +4,15 @@ use super::job::{Job, Stop};
 use super::outsider::Outsider;
 use crate::agent::context::Brief;
 use crate::agent::{Emit, Role, Session};
-use crate::protocol::{Level, SubTask, Task, parse_task_list};
+use crate::error::Result;
+use crate::protocol::{Insight, Level, SubTask, Task, parse_task_list};
 use crate::workspace::Checkout;
 
 pub(super) struct Author<'a> {
     writer: Writer<'a>,
     request: String,
+    /// Those that it has yet to be told of.
+    insights: Vec<Insight>,
 }
 
 enum Writer<'a> {
@@ -27,13 +30,15 @@ impl<'a> Author<'a> {
     ) -> Result<Self, Stop> {
         // The task can be done without them.
         let places = job.knowledge().for_task(task.description.clone()).await;
-        let brief = Brief {
+        let mut brief = Brief {
             task: &task.description,
             notes: notes.to_vec(),
             verify: job.claim.repo.settings.verify.as_deref(),
             places: places.inspect_err(|error| job.note(Level::Warning, error.with_hint())).unwrap_or_default(),
             ..Brief::default()
         };
+        let mut insights = job.knowledge().insights().await?;
+        brief.heed(&mut insights, &job.claim.lane.scope);
         let (writer, request) = match &job.worker.options.program {
             Some(program) => {
                 task.decompose
@@ -48,11 +53,21 @@ impl<'a> Author<'a> {
                     .session(if may_split && task.decompose { Role::Planner } else { Role::Author }, checkout, emit)
                     .await?;
                 may_split.then(|| session.allow_splitting());
+                (session.role() == Role::Author).then(|| session.learn_in(job.claim.ask.id.clone()));
                 let request = session.request_for(brief)?;
                 (Writer::Model(Box::new(session)), request)
             }
         };
-        Ok(Self { writer, request })
+        Ok(Self { writer, request, insights })
+    }
+
+    /// What it has to hear, now that it is known which `paths` it has changed.
+    pub fn late_insights(&mut self, paths: impl FnOnce() -> Result<Vec<String>>) -> Result<Option<String>> {
+        let paths = if self.insights.is_empty() { Vec::new() } else { paths()? };
+        let told = Insight::take_for(&mut self.insights, &paths);
+        // A program starts afresh each time.
+        self.request.extend(told.iter().map(|told| format!("\n\n{told}")));
+        Ok(told.map(|told| format!("{told}\n\nThose are about files that you have changed. Mend whatever breaks one.")))
     }
 
     pub fn only_plans(&self) -> bool {

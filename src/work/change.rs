@@ -5,7 +5,7 @@ use super::job::{Job, Stop};
 use super::program::Program;
 use crate::agent::Role;
 use crate::error::Result;
-use crate::forge::ops::{AskSplit, ChangesetSubmit, Release, ShardSave};
+use crate::forge::ops::{AskSplit, ChangesetSubmit, Release, Remarks, ShardSave};
 use crate::git::{Git, Merged};
 use crate::protocol::{Check, CommitId, Event, Lane, Level, Phase, Task, message_for};
 use crate::text;
@@ -169,6 +169,12 @@ impl Job {
                 self.save_and_go_on(shard).await?;
             }
             let summary = take_subject(&said, &mut message);
+            let changed =
+                || Ok(paths_of(&shard.git.changes(shard.git.tree_of(&shard.base)?, shard.checkout.snapshot()?)?));
+            if let Some(insights) = author.late_insights(changed)? {
+                (round, feedback) = (round - 1, Some(insights));
+                continue;
+            }
             let problem = match self.check_change(shard, &message).await? {
                 Ok(passed) => {
                     return Ok(self.submit(passed, shard.with_caution(&summary)).await?);
@@ -246,8 +252,10 @@ impl Job {
     }
 
     pub(super) async fn submit(&self, passed: Passed, summary: String) -> Result<()> {
-        let request =
-            ChangesetSubmit { ticket: self.claim.ticket(), head: passed.head, summary, verify: passed.verify };
+        let model = self.worker.model.get().map(|connected| connected.model.label());
+        let model = self.worker.options.program.as_ref().map(Program::label).or(model).unwrap_or_default();
+        let remarks = Remarks { summary, verify: passed.verify, model };
+        let request = ChangesetSubmit { ticket: self.claim.ticket(), head: passed.head, remarks };
         let submitted = self.deliver(request).await?;
         self.note(Level::Success, format!("submitted {} for review as {}", submitted.head.short(), submitted.review));
         Ok(())

@@ -6,9 +6,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::Surroundings;
 use crate::error::Result;
-use crate::forge::ops::LaneList;
+use crate::forge::ops::{LaneList, LanePurge};
 use crate::git::Git;
-use crate::protocol::{LaneStatus, Repo, Timestamp};
+use crate::protocol::{LaneStatus, Repo, Role, Timestamp};
 use crate::workspace::{Freed, Pool, reclaim_other_pools};
 
 /// A worker reclaims the checkouts that have had no use for this long.
@@ -25,6 +25,11 @@ pub(super) fn reclaim(at: &Surroundings, repo: &Repo, idle_for: Duration, freed:
 /// With `is_all`, also the checkouts that `zz run` made for clones that are not linked.
 pub async fn collect_garbage(at: &Surroundings, repos: &[Repo], is_all: bool) -> Result<Freed> {
     let mut freed = Freed::default();
+    for repo in repos.iter().filter(|repo| {
+        repo.role_of(&at.client.agent_in(repo), repo.hub.is_none().then_some(Role::Owner)) >= Some(Role::Maintainer)
+    }) {
+        freed.refs += at.client.call(LanePurge { repo: repo.slug.clone() }).await?;
+    }
     // A hub's repo that has no mirror here has nothing here at all.
     for repo in repos.iter().filter(|repo| repo.hub.is_none() || repo.git_dir.exists()) {
         reclaim(at, repo, Duration::ZERO, &mut freed)?;

@@ -7,9 +7,10 @@ use tokio_util::sync::CancellationToken;
 
 use crate::error::ErrorKind;
 use crate::forge::Client;
-use crate::forge::ops::{AskRenew, TranscriptAppend};
-use crate::protocol::{Claim, Event, LaneId, Ticket, Timestamp};
+use crate::forge::ops::{AskCheck, AskRenew, TranscriptAppend};
+use crate::protocol::{Claim, Event, LaneId, Level, Ticket, Timestamp};
 
+const CHECK_INTERVAL: Duration = Duration::from_millis(400);
 const TRANSCRIPT_INTERVAL: Duration = Duration::from_millis(200);
 
 /// Renews a lease for as long as this is polled. Returns when the claim has been lost.
@@ -23,17 +24,43 @@ pub async fn keep_claim(client: Client, ticket: Ticket, lease: Duration) {
     }
 }
 
+/// The same, but it also returns soon after the work has been stopped, vetoed or closed. Then it may say why.
+pub async fn keep_working(client: Client, ticket: Ticket, lease: Duration) -> Option<String> {
+    let watching = async {
+        loop {
+            tokio::time::sleep(CHECK_INTERVAL).await;
+            match client.call(AskCheck { ticket: ticket.clone(), model: None }).await {
+                Ok(Some(bar)) => return Some(bar.reason),
+                Err(error) if error.kind == ErrorKind::LostClaim => return None,
+                _ => {}
+            }
+        }
+    };
+    tokio::select! {
+        reason = watching => reason,
+        () = keep_claim(client.clone(), ticket.clone(), lease) => None,
+    }
+}
+
 #[derive(Clone)]
 pub struct Holding {
     client: Client,
     ticket: Ticket,
     lane: LaneId,
     unsent: Arc<Mutex<Vec<(Timestamp, Event)>>>,
+    /// Held while some are on their way.
+    sending: Arc<tokio::sync::Mutex<()>>,
 }
 
 impl Holding {
     pub fn new(client: Client, claim: &Claim) -> Self {
-        Self { client, ticket: claim.ticket(), lane: claim.lane.id.clone(), unsent: Arc::default() }
+        Self {
+            client,
+            ticket: claim.ticket(),
+            lane: claim.lane.id.clone(),
+            unsent: Arc::default(),
+            sending: Arc::default(),
+        }
     }
 
     /// Does `work` under the claim, and cancels `lost` if that ends first.
@@ -41,9 +68,9 @@ impl Holding {
         let ended = CancellationToken::new();
         let end = ended.clone().drop_guard();
         let scribe = tokio::spawn(self.clone().write_transcript(ended.clone()));
-        let lease = keep_claim(self.client.clone(), self.ticket.clone(), lease);
+        let (lease, holding) = (keep_working(self.client.clone(), self.ticket.clone(), lease), self.clone());
         tokio::spawn(ended.run_until_cancelled_owned(async move {
-            lease.await;
+            lease.await.into_iter().for_each(|reason| holding.record(&Event::note(Level::Warning, reason)));
             lost.cancel();
         }));
         let outcome = work.await;
@@ -63,17 +90,22 @@ impl Holding {
     pub async fn write_transcript(self, ended: CancellationToken) {
         loop {
             let has_ended = tokio::time::timeout(TRANSCRIPT_INTERVAL, ended.cancelled()).await.is_ok();
-            let events = std::mem::take(&mut *self.unsent.lock().unwrap_or_else(PoisonError::into_inner));
-            if !events.is_empty() {
-                let (repo, lane) = (self.ticket.repo.clone(), self.lane.clone());
-                // If the forge cannot be written, the job's own next request says so.
-                let sent = self.client.call(TranscriptAppend { repo, lane, events: events.clone() }).await;
-                if sent.is_err_and(|error| error.kind == ErrorKind::Unreachable) {
-                    self.unsent.lock().unwrap_or_else(PoisonError::into_inner).splice(..0, events);
-                }
-            }
+            self.flush().await;
             if has_ended {
                 return;
+            }
+        }
+    }
+
+    pub async fn flush(&self) {
+        let _turn = self.sending.lock().await;
+        let events = std::mem::take(&mut *self.unsent.lock().unwrap_or_else(PoisonError::into_inner));
+        if !events.is_empty() {
+            let (repo, lane) = (self.ticket.repo.clone(), self.lane.clone());
+            // If the forge cannot be written, the job's own next request says so.
+            let sent = self.client.call(TranscriptAppend { repo, lane, events: events.clone() }).await;
+            if sent.is_err_and(|error| error.kind == ErrorKind::Unreachable) {
+                self.unsent.lock().unwrap_or_else(PoisonError::into_inner).splice(..0, events);
             }
         }
     }

@@ -6,10 +6,10 @@ use std::time::Duration;
 use tokio_util::sync::CancellationToken;
 
 use super::{Holding, Outage, Update, Worker};
-use crate::agent::{Budget, Emit, Halt, Knowledge, Role, Session, Setup, Toolbox};
+use crate::agent::{Budget, Emit, Halt, Knowledge, Meter, Role, Session, Setup, Toolbox};
 use crate::config;
 use crate::error::{Error, ErrorKind, Result};
-use crate::forge::ops::{AskRelease, Operation, Release};
+use crate::forge::ops::{AskCheck, AskRelease, Operation, Release};
 use crate::forge::{Client, RemoteForge};
 use crate::git::Git;
 use crate::protocol::{AskStatus, Claim, Class, CommitId, Event, Level, Phase, Repo, Timestamp};
@@ -174,7 +174,7 @@ impl Job {
     }
 
     /// A conversation with the worker's model in `checkout`, within what is left of the task's bounds.
-    pub async fn session<'a>(&self, role: Role, checkout: &Checkout, emit: Emit<'a>) -> Result<Session<'a>, Stop> {
+    pub async fn session<'a>(&'a self, role: Role, checkout: &Checkout, emit: Emit<'a>) -> Result<Session<'a>, Stop> {
         let model = self
             .cancel
             .run_until_cancelled(self.worker.model())
@@ -185,7 +185,7 @@ impl Job {
         // A request borrows the Lane that it was posted in, which may have any number of others.
         let spent = if self.claim.ask.work_lane.is_some() { lane.tokens } else { 0 };
         let budget = Budget { turns: self.worker.options.max_turns, tokens: lane.token_limit.saturating_sub(spent) };
-        Ok(Session::new(model, self.toolbox(role, checkout)?, budget, emit, self.cancel.clone()))
+        Ok(Session::new(model, self.toolbox(role, checkout)?, budget, emit, self.cancel.clone()).metered(self))
     }
 
     /// A file that does not parse may hold deny rules, so no Ask can be done until it is mended.
@@ -209,5 +209,24 @@ impl Job {
 
     pub fn knowledge(&self) -> Knowledge {
         Knowledge::Linked { client: self.client().clone(), repo: self.claim.repo.slug.clone() }
+    }
+}
+
+#[async_trait::async_trait(?Send)]
+impl Meter for Job {
+    async fn allow(&self, model: String) -> Result<(), Halt> {
+        if !self.claim.repo.settings.budgets.limits.is_empty() {
+            self.holding.flush().await;
+        }
+        let checking = self.client().call(AskCheck { ticket: self.claim.ticket(), model: Some(model) });
+        // A forge that is away does not stop the work, which waits for it at its end.
+        match self.cancel.run_until_cancelled(checking).await.and_then(Result::ok).flatten() {
+            None => Ok(()),
+            Some(bar) if bar.is_the_tasks => Err(Halt::GaveUp(bar.reason)),
+            Some(bar) => {
+                self.note(Level::Warning, bar.reason);
+                Err(Halt::Interrupted)
+            }
+        }
     }
 }

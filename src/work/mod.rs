@@ -6,6 +6,7 @@ mod gc;
 mod holding;
 mod job;
 mod land;
+mod notify;
 pub mod onboard;
 mod outsider;
 mod pair;
@@ -24,7 +25,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 pub use gc::collect_garbage;
-pub use holding::{Holding, keep_claim};
+pub use holding::{Holding, keep_claim, keep_working};
 pub use job::Stop;
 pub use pair::Pair;
 pub use program::Program;
@@ -229,10 +230,12 @@ pub async fn run(
     let Options { repos, jobs, steering, .. } = worker.options.clone();
     let fixed = || watch::channel(Steering { repos: repos.into_iter().map(|repo| repo.slug).collect(), jobs }).1;
     let (steering, busy_jobs) = (steering.unwrap_or_else(fixed), BTreeSet::new());
-    Loop {
+    let (watcher, watched, end) = (worker.clone(), steering.clone(), CancellationToken::new());
+    let working = Loop {
         worker,
         cancel,
         steering,
+        bar: None,
         running: JoinSet::new(),
         busy_jobs,
         paused_until: None,
@@ -241,9 +244,13 @@ pub async fn run(
         complaint: None,
         is_held_back: false,
         fault: None,
+    };
+    let working = async { (working.run().await, end.cancel()).0 };
+    let (outcome, watch) = tokio::join!(working, watcher.keep_watch(|| watched.borrow().repos.clone(), &end));
+    if let Err(error) = &outcome {
+        watcher.call_a_person(vec![(Timestamp::now().to_string(), format!("A worker has ended: {error}"))]).await;
     }
-    .run()
-    .await
+    outcome.and(watch)
 }
 
 impl Worker {
@@ -292,6 +299,8 @@ struct Loop {
     /// What the forge said when it could not be asked for work, which is told once.
     complaint: Option<Error>,
     is_held_back: bool,
+    /// What keeps it from a repo, which is told once.
+    bar: Option<String>,
     /// Once set, only landings are finished, and then the loop ends with it.
     fault: Option<Error>,
 }
@@ -374,7 +383,18 @@ impl Loop {
             if complained.as_ref().is_some_and(|error| error.kind == ErrorKind::Unreachable) && next.is_ok() {
                 self.worker.note(Level::Success, "The hub answers again.".to_owned());
             }
+            let barred = self.bar.take();
             match next {
+                Ok(Next::Barred(why)) => {
+                    if barred.as_ref() != Some(&why) {
+                        self.worker.note(Level::Warning, why.clone());
+                        self.worker
+                            .call_a_person(vec![(format!("{} {why}", Timestamp::now().strftime("%F")), why.clone())])
+                            .await;
+                    }
+                    self.bar = Some(why);
+                    break;
+                }
                 Ok(Next::Claimed(claim)) => self.start(job, *claim),
                 Ok(Next::Soon) => return true,
                 Ok(Next::HeldBack(repo)) => {

@@ -10,11 +10,10 @@ use crate::agent::{Role, Toolbox};
 use crate::connector::{AcpAgent, AcpCall, AcpKind};
 use crate::error::{Context, Error, ErrorKind, Result};
 use crate::forge::ops::Release;
-use crate::protocol::{Event, Level, limits};
+use crate::protocol::{Claim, CommitId, Event, Level, limits};
 use crate::text;
 use crate::workspace::{Access, Checkout, Ending, Run, Shell};
 
-const TIME_TO_START: std::time::Duration = std::time::Duration::from_secs(120);
 const UNREADY_WITHIN_LINES: usize = 8;
 
 pub(super) struct Outsider<'a> {
@@ -23,6 +22,8 @@ pub(super) struct Outsider<'a> {
     shell: Shell,
     pub toolbox: Toolbox,
     reviews: bool,
+    /// The branch's tip then.
+    began_at: CommitId,
     variables: Vec<(&'static str, String)>,
     /// Once it has begun. It remembers the task.
     agent: Option<AcpAgent>,
@@ -41,7 +42,8 @@ impl<'a> Outsider<'a> {
             job.worker.at.env.get("PATH").filter(|_| program.is_an_agent()).map(|path| ("PATH", path.to_owned())),
         );
         let (shell, toolbox) = (checkout.shell().clone(), job.toolbox(role, checkout)?);
-        Ok(Self { job, program, shell, toolbox, reviews: !role.writes(), variables, agent: None })
+        let began_at = job.git()?.tip(&job.claim.repo.settings.branch)?;
+        Ok(Self { began_at, job, program, shell, toolbox, reviews: !role.writes(), variables, agent: None })
     }
 
     /// Has it act on `request`, or mend the `problem` with what it did. Returns its last words.
@@ -106,9 +108,10 @@ impl<'a> Outsider<'a> {
         let is_unready =
             |line: &&&str| preset.iter().flat_map(|it| &it.unready).any(|words| line.to_lowercase().contains(words));
         let what = if preset.is_some() { format!("`{subject}`") } else { "The `--exec` command".to_owned() };
-        match (finished.ending, last.iter().find(is_unready)) {
-            (Ending::Exited(0), _) if self.reviews || !reply.is_empty() => Ok(reply),
-            (Ending::Exited(0), _) => Ok(finished.output),
+        let may_have_failed = !finished.succeeded() || preset.is_some_and(|it| it.fails_quietly);
+        match (finished.ending, last.iter().find(is_unready).filter(|_| may_have_failed)) {
+            (Ending::Exited(0), None) if self.reviews || !reply.is_empty() => Ok(reply),
+            (Ending::Exited(0), None) => Ok(finished.output),
             // The shell's codes for a program that is missing or cannot be run.
             (Ending::Exited(126 | 127), _) => Err(unavailable(
                 format!("{what} could not be run: {}", text::headline(&report, 300)),
@@ -125,7 +128,12 @@ impl<'a> Outsider<'a> {
     /// Compared on disk, as a change could also have them ignored.
     fn check_its_settings(&self, name: &str, preset: &Preset) -> Result<()> {
         let (git, root) = (self.job.git()?, self.shell.root());
-        let tree = git.tree_of(&git.tip(&self.job.claim.repo.settings.branch)?)?;
+        let (Claim { repo, lane, .. }, tip) = (&self.job.claim, git.tip(&self.job.claim.repo.settings.branch)?);
+        // The branch may have moved on since the change began.
+        let is_on_the_branch = |base: &CommitId| git.log(Some(&tip), base).is_ok_and(|mut log| log.next().is_none());
+        let bases = lane.head.iter().flat_map(|head| git.parent_of(head)).filter(is_on_the_branch);
+        let trees =
+            bases.chain([tip.clone(), self.began_at.clone()]).map(|it| git.tree_of(&it)).collect::<Result<Vec<_>>>()?;
         let walk =
             |place: &String| ignore::WalkBuilder::new(root.join(place)).standard_filters(false).build().flatten();
         for file in preset.obeys.iter().flat_map(walk).filter(|entry| !entry.path().is_dir() || entry.path_is_symlink())
@@ -135,7 +143,10 @@ impl<'a> Outsider<'a> {
                 .map(|to| to.into_os_string().into_encoded_bytes())
                 .or_else(|_| fs::read(file.path()));
             let plain = |bytes: Vec<u8>| bytes.replace("\r\n", "\n");
-            if on_disk.ok().map(plain) != git.file(tree, &path)?.map(plain) {
+            let copied = repo.path.as_ref().and_then(|clone| fs::read(clone.join(&*path)).ok());
+            let (on_disk, known) =
+                (on_disk.ok().map(plain), trees.iter().filter_map(|tree| git.file(*tree, &path).ok()?));
+            if !known.chain(copied).any(|it| Some(plain(it)) == on_disk) {
                 return Err(Error::forbidden(format!(
                     "The change touches {path}, which `{name}` would obey outside its limits."
                 ))
@@ -151,10 +162,7 @@ impl<'a> Outsider<'a> {
             None => {
                 let mut process = self.shell.outside(command);
                 process.envs(self.variables.iter().cloned());
-                let started = tokio::time::timeout(TIME_TO_START, AcpAgent::start(process, self.shell.root())).await;
-                self.agent.insert(
-                    started.map_err(|_| Error::failed("The agent did not answer `initialize` in two minutes."))??,
-                )
+                self.agent.insert(AcpAgent::start(process, self.shell.root()).await?)
             }
         };
         let (job, toolbox, reviews) = (self.job, &self.toolbox, self.reviews);

@@ -21,6 +21,8 @@ pub struct Preset {
     #[serde(default)]
     pub obeys: Vec<String>,
     pub unready: Vec<String>,
+    #[serde(default)]
+    pub fails_quietly: bool,
 }
 
 #[derive(Debug, Clone)]

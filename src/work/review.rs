@@ -5,7 +5,7 @@ use super::outsider::Outsider;
 use crate::agent::{Judgement, Role, VERDICT_IN_WORDS, parse_verdict};
 use crate::error::Result;
 use crate::forge::ops::{AskAnswer, GitDiff, Release};
-use crate::protocol::{CommitId, Level, Phase, Proposal, Verdict, diff_text, limits};
+use crate::protocol::{CommitId, Insight, Level, Phase, Proposal, Verdict, diff_text, limits};
 use crate::text;
 use crate::workspace::{Checkout, Purpose};
 
@@ -47,8 +47,12 @@ impl Job {
                 text::abridge(&all, MAX_DIFF_BYTES)
             );
         }
+        let paths = Vec::from_iter(files.into_iter().flat_map(|file| file.old_path.into_iter().chain([file.path])));
+        let insights = Insight::take_for(&mut self.knowledge().insights().await?, &paths)
+            .map(|it| it + "\n\n")
+            .unwrap_or_default();
         Ok(format!(
-            "Review this change.\n\nTask: {}\n\nThe author's summary: {}\n\nVerify: {}\n\n{diff}",
+            "Review this change.\n\nTask: {}\n\nThe author's summary: {}\n\nVerify: {}\n\n{insights}{diff}",
             proposal.description,
             proposal.summary,
             proposal.verify_line()

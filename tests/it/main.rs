@@ -34,6 +34,7 @@ mod screen;
 mod shards;
 mod snapshots;
 mod standing;
+mod steering;
 mod torture;
 mod user_checkout;
 mod work;

@@ -72,7 +72,7 @@ impl Trial {
             &[Change { path: format!("task{at}").into(), renamed_from: None, old: None, new }],
         )?;
         let head = git.commit(tree, Some(&tip), &git.person_for(&self.client.caller().agent), "A change")?;
-        self.client.call(ChangesetSubmit { ticket, head, summary: String::new(), verify: None }).await
+        self.client.call(ChangesetSubmit { ticket, head, remarks: Default::default() }).await
     }
 
     async fn follow_up(&mut self, at: usize) {

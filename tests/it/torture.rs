@@ -38,6 +38,40 @@ fn fill_the_disk(world: &World) {
     std::fs::remove_file(world.root.join("filler")).unwrap_or_default();
 }
 
+/// Gives orders about a task, and takes them back. Many come too late or too early, and are refused.
+fn steer(world: &World, task: &str, random: &mut fastrand::Rng) {
+    let (order, undoing): (&[&str], &[&str]) = match random.u8(..5) {
+        0 => (&["hold", task], &["resume", task]),
+        1 => (&["stop", "--yes", task], &["resume", task]),
+        2 => (&["hold", "_repo"], &["resume", "_repo"]),
+        3 => (&["stop", "--yes", "you@example.com"], &["resume", "you@example.com"]),
+        _ => (&["drop", "--yes", task], &["ask", "retry", task]),
+    };
+    if world.zz(order).code == Some(0) {
+        let before = world.landed();
+        std::thread::sleep(Duration::from_millis(random.u64(..600)));
+        let mut new = world.landed().into_iter().filter(|id| !before.contains(id));
+        assert!(
+            !new.any(|id| id == task && order.contains(&task) || order.contains(&"_repo")),
+            "{order:?} was not obeyed"
+        );
+        world.zz(undoing).ok();
+    }
+}
+
+/// Vetoes race the landings of more tasks, and those that lose are rolled back.
+fn veto_or_roll(world: &World, random: &mut fastrand::Rng) {
+    let (tree, _fleet) = (world.sh("git rev-parse main^{tree}"), [(); 2].map(|()| world.start(&["work", "--stdio"])));
+    for n in 0..4 {
+        let id = world.post(&format!("create extra{n}"));
+        std::thread::sleep(Duration::from_millis(random.u64(..1200)));
+        let has_won = world.zz(&["veto", &id]).code == Some(0);
+        assert_eq!(world.landed().contains(&id), !has_won);
+        assert_eq!(world.zz(&["roll", &id, "--yes"]).code == Some(0), !has_won);
+    }
+    wait_until("none of them is left", || world.sh("git rev-parse main^{tree}") == tree);
+}
+
 fn torture() {
     let size = std::env::var("ZZ_TORTURE").unwrap_or("20,4,1".into());
     let [tasks, workers, seed] = Vec::from_iter(size.split(',').map(|it| it.parse::<usize>().unwrap()))[..] else {
@@ -76,6 +110,7 @@ fn torture() {
                 victim.0.signal(Signal::STOP);
                 victim.1 = Some(Instant::now() + Duration::from_millis(random.u64(..4500)));
             }
+            5 | 6 => steer(&world, &ids[random.usize(..tasks)], &mut random),
             _ => blows -= 1,
         }
         blows += 1;
@@ -97,8 +132,9 @@ fn torture() {
     drop(fleet);
     wait_until("git has let go of the branch", || !world.exists(".git/refs/heads/main.lock"));
     world.work(&[]).ok();
-    println!("{tasks} tasks landed through {blows} kills and stops");
+    println!("{tasks} tasks landed through {blows} kills, stops and orders");
     check_the_rules(&world, &ids);
+    veto_or_roll(&world, &mut random);
 }
 
 fn check_the_rules(world: &World, ids: &[String]) {
@@ -118,7 +154,9 @@ fn check_the_rules(world: &World, ids: &[String]) {
         && ["completed", "granted", "denied", "dropped"].contains(&&*text(&ask["status"]))));
     assert!(lanes.iter().all(|lane| lane["status"] == "merged" || lane["id"] == "_repo"));
 
-    let answers = Vec::from_iter(log.iter().filter(|entry| entry["type"] == "ANSWER").map(|entry| text(&entry["ask"])));
+    // A retry opens again what a drop has denied.
+    let is_an_answer = |entry: &&Value| entry["type"] == "ANSWER" && entry["payload"]["reason"] != "It was dropped.";
+    let answers = Vec::from_iter(log.iter().filter(is_an_answer).map(|entry| text(&entry["ask"])));
     assert_eq!(answers.len(), BTreeSet::from_iter(&answers).len(), "no Ask has two answers");
     let granted = |kind: &'static str| {
         asks.iter()

@@ -24,7 +24,7 @@ fn an_ask_becomes_a_reviewed_verified_commit() {
     assert_eq!(author.body["model"], "big");
     assert_eq!(
         author.tools(),
-        ["read", "grep", "glob", "ladder_search", "ladder_read", "edit", "write", "bash", "decompose"]
+        ["read", "grep", "glob", "ladder_search", "ladder_read", "edit", "write", "bash", "insight", "decompose"]
     );
     assert_has(author.system(), "Keep it short.");
     let results = author.tool_results();

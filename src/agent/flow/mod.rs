@@ -216,7 +216,7 @@ impl Run<'_> {
         let mut session = Session::new(connected, toolbox, *budget, &follow, self.cancel.clone())
             .continuing(conversation, past.messages);
         let verify = project.verify_command(*flow, bench.shell.root(), bench.start.files);
-        let brief = Brief {
+        let mut brief = Brief {
             task: instruction,
             verify: verify.as_deref(),
             focus: focus.clone(),
@@ -225,6 +225,7 @@ impl Run<'_> {
             clone: Some((&project.git, &bench.start)).filter(|_| !is_follow_up || *flow == Flow::Review),
             notes: was_broken.then(|| BROKEN.to_owned()).into_iter().chain(self.assignment.notes.clone()).collect(),
         };
+        brief.heed(&mut project.knowledge.insights().await.unwrap_or_default(), &[]);
         let request = session.request_for(brief)?;
 
         let result = self.converse(&mut session, &bench, request, verify.as_deref(), has_leftovers).await;

@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::Toolbox;
-use crate::agent::permissions::Kind;
+use crate::agent::permissions::{Kind, Permissions};
 use crate::config::OWN_FOLDER;
 use crate::error::Result;
 use crate::git::Git;
@@ -50,6 +50,12 @@ fn small_file(path: &Path) -> Option<Vec<u8>> {
         .ok()
         .filter(|found| !is_database && found.is_file() && found.len() <= MAX_MASKED_BYTES)
         .and_then(|_| fs::read(path).ok())
+}
+
+/// For a file that is not at hand, and so is known only by its `path`.
+pub fn hides_by_name(permissions: &Permissions, path: &str) -> bool {
+    let is_secret = is_env_file(Path::new(path)) || LOGINS.contains(&&*name_of(Path::new(path)));
+    permissions.denies(Kind::Read, path) || (is_secret && !permissions.allows_by_name(path))
 }
 
 /// The files and folders of a checkout that a command may not read, or may not write.

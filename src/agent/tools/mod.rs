@@ -24,6 +24,7 @@ use serde_json::{Value, json};
 
 pub use charter::{Charter, Staged};
 pub use foreign::names_mcp_tool;
+pub use hidden::hides_by_name;
 pub use seen::Seen;
 pub use spec::Tool;
 
@@ -32,7 +33,7 @@ use super::smallfry::Smallfry;
 use super::{Emit, Kind, Knowledge, Permissions, Role};
 use crate::config::Config;
 use crate::connector::{McpServers, McpTool};
-use crate::protocol::{Decision, Event, Grantor, Level, SubTask, ToolStatus};
+use crate::protocol::{AskId, Decision, Event, Grantor, Lesson, Level, SubTask, ToolStatus};
 use crate::provider::{ToolCall, ToolSpec};
 use crate::secrets::Secrets;
 use crate::text;
@@ -80,6 +81,7 @@ pub struct Toolbox {
     pub(super) smallfry: Option<Rc<Smallfry>>,
     /// For a task that may be split: what the model has split it into.
     pub(super) subtasks: Option<RefCell<Option<Vec<SubTask>>>>,
+    pub(super) task: Option<AskId>,
     pub(super) charter: Option<Charter>,
     /// Until they have been started, and then their tools.
     servers: Option<McpServers>,
@@ -110,6 +112,7 @@ impl Toolbox {
             journal: None,
             smallfry: None,
             subtasks: None,
+            task: None,
             charter: None,
             servers: None,
             foreign: Vec::new(),
@@ -142,6 +145,7 @@ impl Toolbox {
             .iter()
             .copied()
             .chain(delegating.into_iter().flatten().filter(|_| self.smallfry.is_some()))
+            .chain(self.task.as_ref().map(|_| Tool::Insight))
             .chain(self.subtasks.as_ref().map(|_| Tool::Decompose))
             .collect()
     }
@@ -210,7 +214,7 @@ impl Toolbox {
             Tool::Glob | Tool::LadderSearch | Tool::LadderRead | Tool::AgentDispatch | Tool::ProposalApply => {
                 self.permissions.on_search(tool.kind(), "")
             }
-            Tool::Review | Tool::Decompose | Tool::PublishEvent | Tool::PostAsk => {
+            Tool::Review | Tool::Decompose | Tool::Insight | Tool::PublishEvent | Tool::PostAsk => {
                 Decision::allowed(Grantor::Auto, "It changes nothing.")
             }
         };
@@ -227,6 +231,15 @@ impl Toolbox {
             Tool::Delete => self.delete(&text("path")?),
             Tool::AgentDispatch => self.dispatch(argument(given, "agents")?, emit).await,
             Tool::ProposalApply => self.apply_proposal(&text("id")?),
+            Tool::Insight => {
+                let lesson = Lesson {
+                    kind: argument(given, "kind")?,
+                    note: self.scrubbed(&text("note")?),
+                    path: argument(given, "path")?,
+                };
+                let added = self.knowledge.learn(lesson, self.task.clone()).await.map_err(|error| error.with_hint())?;
+                Ok(Done::new(added.fate(), added.lesson.to_string()))
+            }
             Tool::Decompose => self.decompose(argument(given, "tasks")?),
             Tool::PublishEvent => {
                 self.publish_event(text("event_type")?, given.get("payload").cloned().unwrap_or(json!({})))

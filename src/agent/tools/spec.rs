@@ -19,6 +19,7 @@ pub enum Tool {
     Bash,
     Review,
     Decompose,
+    Insight,
     AgentDispatch,
     ProposalApply,
     PublishEvent,
@@ -36,7 +37,7 @@ impl Tool {
             Self::Edit | Self::Write | Self::Delete | Self::ProposalApply => Kind::Edit,
             Self::AgentDispatch => Kind::Agent,
             Self::Bash => Kind::Bash,
-            Self::Review | Self::Decompose | Self::PublishEvent | Self::PostAsk => Kind::Other,
+            Self::Review | Self::Decompose | Self::Insight | Self::PublishEvent | Self::PostAsk => Kind::Other,
         }
     }
 
@@ -81,6 +82,10 @@ impl Tool {
             Self::Decompose => (
                 "Instead of doing the task, split it into up to 16 sub-tasks, which others do at the same time and which each pass the tests alone. Only for a large task with independent parts, before you edit. `after` has the positions (from 0) of earlier sub-tasks that one needs.",
                 &[("tasks", "array", true)],
+            ),
+            Self::Insight => (
+                "Leave later tasks a lasting `norm` or `trap` (its `kind`) that the code does not show, about the files of the glob `path`. Rarely needed.",
+                &[("kind", "string", true), ("note", "string", true), ("path", "string", false)],
             ),
             Self::ProposalApply => {
                 ("Apply a coder's proposal to the files, whole or not at all.", &[("id", "string", true)])

@@ -44,7 +44,7 @@ impl Tally {
         }
         match event {
             Event::StageStarted { stage } => self.stage = *stage,
-            Event::Usage { input, output, cached } => {
+            Event::Usage { input, output, cached, .. } => {
                 self.turns += 1;
                 let totals = [&mut self.input_tokens, &mut self.output_tokens, &mut self.cached_tokens];
                 totals

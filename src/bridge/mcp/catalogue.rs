@@ -13,7 +13,7 @@ pub const INSTRUCTIONS: &str = "zz is a queue of work on git repos. A task is an
     a `changeset_review`, then `ask_answer`. `ladder_search` finds code by plain words. `repo` may be left out inside a clone.";
 
 /// Passed to the forge as they are.
-pub const PLAIN: [Tool; 15] = {
+pub const PLAIN: [Tool; 17] = {
     use Tool::*;
     [
         RepoList,
@@ -28,6 +28,8 @@ pub const PLAIN: [Tool; 15] = {
         LadderTree,
         LadderSearch,
         LadderWriteRung,
+        InsightAdd,
+        InsightList,
         GitLog,
         GitDiff,
         GitShowFile,

@@ -11,7 +11,7 @@ use tokio_util::task::TaskTracker;
 use crate::error::{Error, ErrorKind, Result};
 use crate::forge::ops::{AskAnswer, AskGet, AskRelease, Release};
 use crate::protocol::{AskId, Claim, Class, Slug, Verdict};
-use crate::work::{Pair, Surroundings, keep_claim};
+use crate::work::{Pair, Surroundings, keep_working};
 
 const MAX_CLAIMS: usize = 32;
 
@@ -75,7 +75,7 @@ struct Holder {
 impl Holder {
     async fn hold(self, opened: oneshot::Sender<Result<Value>>, mut orders: mpsc::UnboundedReceiver<Order>) {
         let (ended, Claim { ask, lane, repo }) = (self.stop.child_token(), &self.claim);
-        let (lease, lost) = (keep_claim(self.at.client.clone(), self.claim.ticket(), self.at.lease), ended.clone());
+        let (lease, lost) = (keep_working(self.at.client.clone(), self.claim.ticket(), self.at.lease), ended.clone());
         tokio::spawn(ended.clone().run_until_cancelled_owned(async move {
             lease.await;
             lost.cancel();

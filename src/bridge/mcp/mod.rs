@@ -2,6 +2,7 @@
 
 mod catalogue;
 mod claims;
+mod screen;
 
 use std::path::PathBuf;
 
@@ -24,6 +25,7 @@ use crate::forge::ops::{AskAnswer, AskClaim, AskClaimNext, AskGet, Next, RepoGet
 use crate::protocol::{AskId, AskKind, Class, Slug, Ticket, Verdict, limits};
 use crate::work::{self, Options, Surroundings, Update};
 use claims::{Claims, Step};
+use screen::Screen;
 
 /// More would fill a model's context.
 const RESULT_BYTES: usize = 200_000;
@@ -158,8 +160,23 @@ impl Server {
     }
 
     async fn pass_on(&self, tool: Tool, arguments: Map<String, Value>) -> Result<String> {
-        let request = tool.request(self.complete(tool, arguments).await?).map_err(wrong)?;
-        serde_json::to_string(&self.at.client.route(request).await?).map_err(wrong)
+        let arguments = self.complete(tool, arguments).await?;
+        let request = tool.request(arguments.clone()).map_err(wrong)?;
+        if !screen::shows_files(tool) {
+            return serde_json::to_string(&self.at.client.route(request).await?).map_err(wrong);
+        }
+        let (mut repos, several) = (Vec::new(), arguments["repos"].as_array().into_iter().flatten());
+        for name in several.chain([&arguments["repo"]]).filter_map(Value::as_str) {
+            let repo = self.at.client.call(RepoGet { name: name.to_owned() }).await?;
+            self.at.client.fetch(&repo, &[]).await?;
+            repos.push(repo);
+        }
+        let found = self.at.client.route(request).await;
+        let screen = Screen(repos.iter().map(|repo| self.at.settings_of(repo)).collect::<Result<_>>()?);
+        screen.check(&arguments)?;
+        let mut result = json!(found?);
+        screen.sift(&mut result);
+        Ok(result.to_string())
     }
 
     async fn on_claim(&self, tool: Tool, arguments: Map<String, Value>) -> Result<Value> {

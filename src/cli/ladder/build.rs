@@ -1,6 +1,5 @@
 //! `zz ladder build` and `replay-commits`: the only commands in which a model writes rungs.
 
-use std::io::{self, IsTerminal};
 use std::sync::Arc;
 
 use clap::{Args, value_parser};
@@ -90,14 +89,7 @@ impl Summaries {
             model.label()
         );
         remark(&plan);
-        let agrees = || {
-            remark("Go ahead? [y/N]");
-            io::stdin()
-                .lines()
-                .next()
-                .is_some_and(|line| line.is_ok_and(|line| ["y", "yes"].contains(&&*line.trim().to_lowercase())))
-        };
-        if self.yes || (io::stdin().is_terminal() && agrees()) {
+        if self.yes || crate::cli::output::agrees() {
             return Ok(());
         }
         Err(Error::invalid("That was not confirmed, so nothing was sent.")

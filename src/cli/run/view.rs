@@ -109,7 +109,7 @@ impl View {
             Event::Returned { output, .. } if self.shows_detail && !self.is_streamed => {
                 self.line(Level::Info, &text::abridge(output, 1200));
             }
-            Event::Usage { input, output, cached } if self.shows_detail => {
+            Event::Usage { input, output, cached, .. } if self.shows_detail => {
                 self.line(Level::Info, &format!("tokens: {input} in ({cached} cached), {output} out"));
             }
             _ => {

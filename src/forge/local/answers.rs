@@ -8,8 +8,8 @@ use super::{Op, Server};
 use crate::error::{Error, Result};
 use crate::forge::ops::{AskAnswer, Serve};
 use crate::protocol::{
-    Answer, Ask, AskKind, AskStatus, Class, Lane, LaneStatus, Outcome, Proposal, Repo, Role, Task, Ticket, Verdict,
-    limits, to_payload,
+    Answer, Ask, AskKind, AskStatus, Class, Lane, LaneStatus, Outcome, Policy, Proposal, Repo, ReviewPolicy, Role,
+    Task, Ticket, Verdict, limits, to_payload,
 };
 use crate::store::AskRecord;
 use crate::text;
@@ -42,7 +42,7 @@ impl Serve<AskAnswer> for Server {
         })?;
         if had_landed {
             return Err(Error::conflict(format!("The change of Ask {} has already landed.", ask.id))
-                .hint("Undo it with `git revert`."));
+                .hint("Undo it with `zz roll`."));
         }
         Ok(ask)
     }
@@ -55,6 +55,7 @@ impl Op<'_> {
         let class = ask.kind.class();
         check_is_live(&ask)?;
         self.require(&repo, class.role_needed(), &format!("answer a `{}` Ask", ask.kind))?;
+        self.stop_on_caller(&repo, class).map_or(Ok(()), Err)?;
         if !self.holds(&ask, ticket) {
             if ask.from != self.caller.agent {
                 self.require(&repo, Role::Maintainer, "answer an Ask that it has not claimed")?;
@@ -67,7 +68,7 @@ impl Op<'_> {
         }
         match (class, verdict) {
             (_, Verdict::Deny) => {}
-            (Class::Review, Verdict::Grant) => repo.settings.review.check(self.caller, &ask.from)?,
+            (Class::Review, Verdict::Grant) => self.check_may_approve(&repo, &ask)?,
             (Class::Review, Verdict::Complete) => {
                 return Err(Error::invalid("A review is granted or denied.").hint("Answer with `--grant` or `--deny`."));
             }
@@ -83,6 +84,15 @@ impl Op<'_> {
             _ => {}
         }
         Ok((repo, ask))
+    }
+
+    /// A Lane's scope is what the forge itself found in the diff, with both names of a file that has moved.
+    pub(super) fn policy_on(&self, policy: &Policy, review: &Ask) -> Result<ReviewPolicy> {
+        Ok(policy.for_paths(&self.work_lane(review)?.map(|lane| lane.scope).unwrap_or_default()))
+    }
+
+    pub(super) fn check_may_approve(&self, repo: &Repo, review: &Ask) -> Result<()> {
+        self.policy_on(&Policy::of(&repo.settings)?, review)?.check(self.caller, &review.from)
     }
 
     pub(super) fn answer(&self, ask: &mut AskRecord, verdict: Verdict, payload: Value) -> Result<()> {

@@ -214,6 +214,10 @@ impl Op<'_> {
 
     /// People know a task by its first id, so any step's id stands for the step that the task is at.
     pub(super) fn retry(&self, named: &AskRecord) -> Result<Ask> {
+        let lane = self.lane(&named.repo, named.work_lane.as_ref().unwrap_or(&named.lane))?;
+        if lane.status == LaneStatus::Vetoed {
+            return Err(Error::conflict(format!("{} was vetoed for good.", lane.title())).hint("Post a new task."));
+        }
         if let Some(carried_on) = self.retry_subtasks(named)? {
             return Ok(carried_on);
         }
@@ -227,7 +231,8 @@ impl Op<'_> {
                 .hint("Retry is for a task that is stuck, closed or waiting for the branch. `zz ask set` changes what one waits for."));
         }
         if let Some(mut lane) = self.work_lane(named)? {
-            (lane.status, lane.token_limit) = (LaneStatus::Active, lane.tokens + limits::TOKENS_PER_TASK);
+            lane.status = if lane.status.is_braked() { lane.status } else { LaneStatus::Active };
+            lane.token_limit = lane.tokens + limits::TOKENS_PER_TASK;
             self.tx.save_lane(&lane)?;
         }
         for mut step in steps.iter().filter(|step| is_closed && step.kind != AskKind::ChangesetReview).cloned() {

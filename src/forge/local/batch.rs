@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::forge::ops::{Candidate, LandPrepare, Landing, Serve};
 use crate::git::{Git, Obstacle};
 use crate::protocol::{
-    AskId, AskKind, AskStatus, Class, CommitId, Proposal, Repo, Verdict, landed_message, landed_tasks, limits,
+    AskId, AskKind, AskStatus, Class, CommitId, Policy, Proposal, Repo, Verdict, landed_message, landed_tasks, limits,
 };
 use crate::store::AskRecord;
 use crate::{text, workspace};
@@ -71,6 +71,17 @@ impl<'a> Trailers<'a> {
         }
         if merged.tree == git.tree_of(onto)? {
             return Ok(Err(Hitch::Landed(None)));
+        }
+        if !repo.settings.policy.is_empty() {
+            // Where the branch has moved a file, the change touches a path that its approval did not go by.
+            let policy = Policy::of(&repo.settings)?;
+            let own = workspace::paths_of(&git.changes(git.tree_of(&proposal.base)?, git.tree_of(&proposal.head)?)?);
+            let (approved, mut paths) =
+                (policy.for_paths(&own), workspace::paths_of(&git.changes(git.tree_of(onto)?, merged.tree)?));
+            paths.retain(|path| policy.for_paths(std::slice::from_ref(path)) > approved);
+            if !paths.is_empty() {
+                return Ok(Err(Hitch::Conflicts(paths)));
+            }
         }
         let (author, message) =
             (git.commit_info(&proposal.head)?.author, landed_message(&proposal.message, &proposal.task));

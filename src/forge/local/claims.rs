@@ -4,13 +4,14 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::asks::check_is_live;
+use super::brakes::braked;
 use super::{Op, Server};
 use crate::error::{Error, ErrorKind, Result};
 use crate::forge::ops::{
     AskClaim, AskClaimNext, AskQueryClaimable, AskRelease, AskRenew, AskResume, Next, Release, Serve,
 };
 use crate::protocol::{
-    Ask, AskStatus, Claim, Class, Event, Level, Repo, ReviewPolicy, Role, Slug, Ticket, Timestamp, age, limits,
+    Ask, AskStatus, Claim, Class, Event, Level, Policy, Repo, ReviewPolicy, Role, Slug, Ticket, Timestamp, age, limits,
 };
 use crate::store::{Access, AskRecord};
 use crate::text;
@@ -183,8 +184,12 @@ impl Op<'_> {
                 && self.is_behind_with_reviews(&repo)?
                 && !self.tx.open_asks(&repo.slug, Class::Work, None, 1)?.is_empty()
             {
-                next = Next::HeldBack(repo.slug);
+                next = Next::HeldBack(repo.slug.clone());
             }
+            let held = self.tx.braked_lanes(&repo.slug)?.into_iter().find(|lane| lane.id.is_root());
+            let own =
+                request.classes.iter().max().map(|class| self.bar_on_caller(&repo, *class)).transpose()?.flatten();
+            next = held.map(|root| braked(&root).with_hint()).or(own).map_or(next, Next::Barred);
         }
         Ok(next)
     }
@@ -193,13 +198,23 @@ impl Op<'_> {
         Ok(self.tx.open_reviews(&repo.slug)? >= repo.settings.review_limit)
     }
 
+    fn bar_on_caller(&self, repo: &Repo, class: Class) -> Result<Option<String>> {
+        if class == Class::Land || self.caller.is_person() {
+            return Ok(None);
+        }
+        Ok(self.stop_on_caller(repo, class).map(|stop| stop.with_hint()).or(self.spent_for_today(repo)?))
+    }
+
     fn may_take(&self, repo: &Repo, class: Class) -> Result<bool> {
         Ok(self.require(repo, class.role_needed(), "claim").is_ok()
+            && self.bar_on_caller(repo, class)?.is_none()
             && match class {
                 // A second landing would only be overtaken, and have to verify again.
                 Class::Land => !self.is_landing(repo)?,
                 Class::Work => !self.is_behind_with_reviews(repo)?,
-                Class::Review => repo.settings.review != ReviewPolicy::Person || self.caller.is_person(),
+                Class::Review if repo.settings.policy.is_empty() => {
+                    repo.settings.review != ReviewPolicy::Person || self.caller.is_person()
+                }
                 _ => true,
             })
     }
@@ -214,13 +229,25 @@ impl Op<'_> {
         let mut asks = Vec::new();
         for repo in self.repos_among(repos)? {
             for &class in BTreeSet::from_iter(classes) {
-                let is_for_others = class == Class::Review && repo.settings.review == ReviewPolicy::Other;
+                let goes_by_path = class == Class::Review && !repo.settings.policy.is_empty();
+                let is_for_others =
+                    class == Class::Review && !goes_by_path && repo.settings.review == ReviewPolicy::Other;
                 if self.may_take(&repo, class)? {
-                    let most = if class == Class::Resolve { limit.max(KEPT_FOR_AUTHORS) } else { limit };
+                    let most = match class {
+                        Class::Resolve => limit.max(KEPT_FOR_AUTHORS),
+                        _ if goes_by_path => u64::MAX,
+                        _ => limit,
+                    };
+                    let mut policy = None;
                     for ask in
                         self.tx.open_asks(&repo.slug, class, is_for_others.then_some(&self.caller.agent), most)?
                     {
-                        asks.extend((!is_kept(&ask)?).then_some(ask));
+                        if goes_by_path && policy.is_none() {
+                            policy = Some(Policy::of(&repo.settings)?);
+                        }
+                        let needed = policy.as_ref().map(|policy| self.policy_on(policy, &ask)).transpose()?;
+                        let may_approve = needed.is_none_or(|needed| needed.check(self.caller, &ask.from).is_ok());
+                        asks.extend((may_approve && !is_kept(&ask)?).then_some(ask));
                     }
                 }
             }
@@ -239,8 +266,10 @@ impl Op<'_> {
             return Err(self.not_free(&ask));
         }
         if ask.kind.class() == Class::Review {
-            repo.settings.review.check(self.caller, &ask.from)?;
+            self.check_may_approve(&repo, &ask)?;
         }
+        let brake = self.brake_on(&ask)?.map(|lane| braked(&lane));
+        brake.or(self.stop_on_caller(&repo, ask.kind.class())).map_or(Ok(()), Err)?;
         let lane = if ask.kind.makes_a_change() || ask.kind.is_standing() || ask.kind.class() == Class::Onboard {
             self.lane_for_work(&repo, &mut ask)?
         } else {
@@ -285,10 +314,11 @@ impl Op<'_> {
             // The Role may have been taken away since the claim.
             return self.require(&repo, ask.kind.class().role_needed(), "go on with this Ask").map(|()| (repo, ask));
         }
+        let ending = text::headline(ask.answer.as_ref().map_or("", |answer| answer.reason()), 200);
         Err(match ticket.fence {
             Some(_) => Error::new(
                 ErrorKind::LostClaim,
-                format!("The claim on Ask {} has ended, so this result was refused.", ask.id),
+                format!("The claim on Ask {} has ended, so this result was refused. {ending}", ask.id).trim_end(),
             ),
             None if ask.status == AskStatus::Open => Error::conflict(format!("You do not hold Ask {}.", ask.id))
                 .hint(format!("Claim it first: `zz ask claim {} {}`.", repo.slug.name(), ask.id)),

@@ -66,13 +66,15 @@ impl Serve<LadderBuild> for Server {
 
 impl Serve<LadderRead> for Server {
     fn serve(&self, request: LadderRead) -> Result<Rung> {
-        self.ladder_to_read(&request.repo)?.read(&request.path, request.commit.as_deref())
+        let rung = self.ladder_to_read(&request.repo)?.read(&request.path, request.commit.as_deref())?;
+        self.with_insights(request.repo, rung)
     }
 }
 
 impl Serve<LadderTree> for Server {
     fn serve(&self, request: LadderTree) -> Result<Rung> {
-        self.ladder_to_read(&request.repo)?.tree()
+        let tree = self.ladder_to_read(&request.repo)?.tree()?;
+        self.with_insights(request.repo, tree)
     }
 }
 

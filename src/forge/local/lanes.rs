@@ -51,7 +51,7 @@ impl Op<'_> {
         Ok(self.new_lane(repo, id.into(), name, objective.to_owned()))
     }
 
-    fn open_lane(&self, repo: &Repo, ask: &Ask) -> Result<Lane> {
+    pub(super) fn open_lane(&self, repo: &Repo, ask: &Ask) -> Result<Lane> {
         let needed = ask.depends_on.iter().map(|id| Ok(self.ask(&repo.slug, id)?.ask.work_lane));
         Ok(Lane {
             origin: Some(ask.lane.clone()),
@@ -79,12 +79,7 @@ impl Serve<LanePropose> for Server {
 
 impl Serve<LaneGet> for Server {
     fn serve(&self, request: LaneGet) -> Result<Lane> {
-        self.read(|op| {
-            let repo = op.repo(&request.repo)?.slug;
-            // People know a task by its Ask's id.
-            let of_task = || op.work_lane(&op.ask(&repo, &request.lane).ok()?.ask).ok()?;
-            op.lane(&repo, &request.lane).or_else(|error| of_task().ok_or(error))
-        })
+        self.read(|op| op.lane_or_task(&op.repo(&request.repo)?.slug, &request.lane))
     }
 }
 

@@ -7,17 +7,23 @@ mod answers;
 mod asks;
 mod authors;
 mod batch;
+mod brakes;
 mod claims;
 mod dependencies;
+mod discarding;
 mod dispatch;
 mod hosting;
+mod insights;
 mod ladder;
 mod landing;
 mod lanes;
 mod moving;
 mod repos;
+mod reverts;
 mod roles;
 mod shards;
+mod spending;
+mod steering;
 mod subtasks;
 mod wake;
 mod watching;
@@ -104,11 +110,20 @@ impl Server {
         Self { shared: shared.clone(), caller, pass: None, retry: None }
     }
 
-    fn transaction<T>(&self, access: Access, action: impl FnOnce(&Op<'_>) -> Result<T>) -> Result<T> {
+    fn begin(&self, access: Access) -> Result<Op<'_>> {
         let tx = self.shared.store.begin(access)?;
         // Stored times are whole milliseconds, and what a write returns should equal what a read will.
         let now = Timestamp::from_millisecond(Timestamp::now().as_millisecond()).unwrap_or_default();
-        let op = Op { tx, server: self, caller: &self.caller, now, nesting: 0.into() };
+        Ok(Op { tx, server: self, caller: &self.caller, now, nesting: 0.into() })
+    }
+
+    /// A write that is then undone.
+    fn rehearse<T>(&self, action: impl FnOnce(&Op<'_>) -> Result<T>) -> Result<T> {
+        action(&self.begin(Access::Write)?)
+    }
+
+    fn transaction<T>(&self, access: Access, action: impl FnOnce(&Op<'_>) -> Result<T>) -> Result<T> {
+        let op = self.begin(access)?;
         let output = action(&op)?;
         if op.tx.commit()? {
             self.shared.hub.as_ref().map_or_else(|| self.shared.wake.ring(), |hub| hub.bell.send_replace(()));
@@ -188,6 +203,17 @@ impl Op<'_> {
             matches = Some(self.tx.lanes_named(repo, &typed)?).filter(|named| !named.is_empty()).unwrap_or(matches);
         }
         only(matches, "Lane", id, |lane| lane.id.to_string(), &format!("zz lane list {}", repo.name()))
+    }
+
+    /// People know a task by its Ask's id.
+    fn lane_or_task(&self, repo: &Slug, name: &str) -> Result<Lane> {
+        self.lane(repo, name).or_else(|error| {
+            let Ok(ask) = self.ask(repo, name) else { return Err(error) };
+            let hint = "Close it with `zz ask answer --deny`, or hold all with `zz hold _repo`.";
+            self.work_lane(&ask)?.ok_or_else(|| {
+                Error::not_found(format!("Ask {} has not been begun, so it has no Lane.", ask.id)).hint(hint)
+            })
+        })
     }
 
     /// The Lane of the task that `ask` is a step of.

@@ -186,7 +186,7 @@ impl Op<'_> {
         Ok(repo)
     }
 
-    fn change_settings(&self, repo: Repo, patch: SettingsPatch) -> Result<Repo> {
+    pub(super) fn change_settings(&self, repo: Repo, patch: SettingsPatch) -> Result<Repo> {
         self.require(&repo, Role::Owner, "change its settings")?;
         // Otherwise an agent could turn off the review or the verify command that its own work has to pass.
         if self.caller.autonomous && patch != SettingsPatch::default() {
@@ -212,6 +212,11 @@ impl Op<'_> {
 
 impl Serve<RepoSet> for Server {
     fn serve(&self, request: RepoSet) -> Result<Repo> {
+        if request.settings.policy.is_some() || request.settings.budgets.is_some() {
+            return Err(
+                Error::invalid("A policy or a budget is set by an order, which is recorded.").hint("Use `steer`.")
+            );
+        }
         self.once(|op| op.change_settings(op.repo(&request.repo)?, request.settings))
     }
 }

@@ -90,7 +90,7 @@ impl Op<'_> {
 
 impl Server {
     /// The agent that `name` means to the caller: a username, or the short name of one that they manage.
-    fn agent_named(&self, name: &str) -> Result<AgentId> {
+    pub(super) fn agent_named(&self, name: &str) -> Result<AgentId> {
         let agent = self.caller.agent.acting_as(name)?;
         if self.shared.hub.is_some() { agent.on_hub() } else { Ok(agent) }
     }

@@ -4,9 +4,10 @@ use serde_json::json;
 
 use super::{Op, Server};
 use crate::error::{Error, Result};
-use crate::forge::ops::{ChangesetSubmit, Serve, ShardSave, Submitted};
+use crate::forge::ops::{ChangesetSubmit, Remarks, Serve, ShardSave, Submitted};
 use crate::git::Git;
-use crate::protocol::{Ask, AskId, AskKind, CommitId, Lane, Proposal, Verdict, limits, to_payload};
+use crate::protocol::{Ask, AskId, AskKind, CommitId, Lane, Proposal, Repo, Verdict, limits, to_payload};
+use crate::store::AskRecord;
 use crate::text;
 
 /// Keeps a reviewed commit from git's garbage collection, wherever the shard goes next.
@@ -25,53 +26,66 @@ impl Serve<ShardSave> for Server {
 
 impl Serve<ChangesetSubmit> for Server {
     fn serve(&self, request: ChangesetSubmit) -> Result<Submitted> {
-        let ChangesetSubmit { ticket, head, summary, verify } = request;
         self.once(|op| {
-            let (repo, mut ask) = op.held(&ticket)?;
-            let git = Git::open(&repo.git_dir)?;
-            let (base, commit) = (git.parent_of(&head)?, git.commit_info(&head)?);
-            limits::check_text("commit message", &commit.message)?;
-            if commit.tree == git.tree_of(&base)? {
-                return Err(
-                    Error::invalid("The change is empty.").hint("Stage your change with `git add -A`, then submit.")
-                );
-            }
-            let unresolved = git.unresolved_files(git.tree_of(&base)?, commit.tree)?;
-            if !unresolved.is_empty() {
-                return Err(Error::invalid(format!("Conflict markers are left in {}.", text::some_of(&unresolved)))
-                    .hint("Resolve them, then submit again."));
-            }
-            let lane = op.save_shard(&git, &ask, &head)?;
-            let proposal = Proposal {
-                task: lane.task.unwrap_or_else(|| ask.id.clone()),
-                description: lane.objective,
-                base: base.clone(),
-                head: head.clone(),
-                message: commit.message,
-                summary: text::abridge(summary.trim(), 4000).into_owned(),
-                verify,
-                autonomous: !op.caller.is_person(),
-            };
-            op.answer(
-                &mut ask,
-                Verdict::Complete,
-                json!({ "reason": format!("submitted {}", head.short()), "base": base, "head": head }),
-            )?;
-            let step = |kind| Ask {
-                priority: ask.priority,
-                work_lane: Some(lane.id.clone()),
-                ..op.new_ask(&repo, lane.id.clone(), kind, to_payload(&proposal))
-            };
-            let review = op.insert(step(AskKind::ChangesetReview))?.id;
-            let submit = op.insert(Ask { depends_on: vec![review.clone()], ..step(AskKind::SubmitChangeset) })?.id;
-            git.set_ref(&review_ref(&review), &head)?;
-            op.tell_dependants(&ask)?;
-            Ok(Submitted { lane: lane.id, base, head, review, submit })
+            let (repo, mut ask) = op.held(&request.ticket)?;
+            op.submit(&repo, &Git::open(&repo.git_dir)?, &mut ask, request.head, request.remarks)
         })
     }
 }
 
 impl Op<'_> {
+    pub(super) fn submit(
+        &self,
+        repo: &Repo,
+        git: &Git,
+        ask: &mut AskRecord,
+        head: CommitId,
+        remarks: Remarks,
+    ) -> Result<Submitted> {
+        let Remarks { summary, verify, model } = remarks;
+        let (base, commit) = (git.parent_of(&head)?, git.commit_info(&head)?);
+        limits::check_text("commit message", &commit.message)?;
+        if commit.tree == git.tree_of(&base)? {
+            return Err(
+                Error::invalid("The change is empty.").hint("Stage your change with `git add -A`, then submit.")
+            );
+        }
+        let unresolved = git.unresolved_files(git.tree_of(&base)?, commit.tree)?;
+        if !unresolved.is_empty() {
+            return Err(Error::invalid(format!("Conflict markers are left in {}.", text::some_of(&unresolved)))
+                .hint("Resolve them, then submit again."));
+        }
+        let lane = self.save_shard(git, ask, &head)?;
+        // They count once this lands, so its reviewer has to see them.
+        let own = self.insights(&repo.slug)?.into_iter().filter(|it| it.lane == lane.id && !it.counts);
+        let lessons: String = own.map(|it| format!("With it comes the {}\n", it.lesson)).collect();
+        let proposal = Proposal {
+            task: lane.task.unwrap_or_else(|| ask.id.clone()),
+            description: lane.objective,
+            base: base.clone(),
+            head: head.clone(),
+            message: commit.message,
+            summary: lessons + &text::abridge(summary.trim(), 4000),
+            verify,
+            autonomous: !self.caller.is_person(),
+        };
+        let millis = ask.claimed_at.map(|since| self.now.duration_since(since).as_millis().max(0) as u64);
+        let (reason, model) = (format!("submitted {}", head.short()), text::headline(&model, 200));
+        let answer =
+            json!({ "reason": reason, "base": base, "head": head, "lane": lane.id, "model": model, "millis": millis });
+        self.answer(ask, Verdict::Complete, answer)?;
+        let step = |kind| Ask {
+            priority: ask.priority,
+            work_lane: Some(lane.id.clone()),
+            ..self.new_ask(repo, lane.id.clone(), kind, to_payload(&proposal))
+        };
+        let review = self.insert(step(AskKind::ChangesetReview))?.id;
+        let submit = self.insert(Ask { depends_on: vec![review.clone()], ..step(AskKind::SubmitChangeset) })?.id;
+        git.set_ref(&review_ref(&review), &head)?;
+        self.tell_dependants(ask)?;
+        Ok(Submitted { lane: lane.id, base, head, review, submit })
+    }
+
     fn save_shard(&self, git: &Git, ask: &Ask, head: &CommitId) -> Result<Lane> {
         let Some(mut lane) = self.work_lane(ask)?.filter(|_| ask.kind.makes_a_change()) else {
             return Err(Error::invalid(format!("Ask {} is a `{}` Ask, which takes no change.", ask.id, ask.kind))

@@ -4,6 +4,7 @@ mod accounts;
 mod ladder;
 mod queue;
 mod repos;
+mod steering;
 mod watching;
 
 use schemars::{Schema, SchemaGenerator};
@@ -14,10 +15,11 @@ pub use accounts::*;
 pub use ladder::*;
 pub use queue::*;
 pub use repos::*;
+pub use steering::*;
 pub use watching::*;
 
 use crate::ladder::{Census, Pending};
-use crate::protocol::{Ask, Claim, Entry, FileDiff, Hit, Identity, Lane, Recorded, Repo, Rung, Slug};
+use crate::protocol::{Ask, Claim, Entry, FileDiff, Hit, Identity, Insight, Lane, Recorded, Repo, Rung, Slug, Tally};
 pub use crate::store::AskFilter as AskList;
 
 pub trait Operation: Into<Request> {
@@ -154,6 +156,7 @@ operations! {
     Members: AskResume -> Claim,
     Members: AskClaimNext -> Next,
     Members: AskRenew -> (),
+    Members: AskCheck -> Option<Bar>,
     Members: AskRelease -> Ask,
     Members: AskAnswer -> Ask,
     Members: AskSplit -> Vec<Ask>,
@@ -165,6 +168,11 @@ operations! {
     Anyone: LaneGet -> Lane,
     Anyone: LaneList -> Vec<Lane>,
     Anyone: LaneLog -> Vec<Entry>,
+    Members: LanePurge -> usize,
+    Members: Steer -> Steered,
+    Anyone: Stats -> Vec<Tally>,
+    Members: InsightAdd -> Insight,
+    Anyone: InsightList -> Vec<Insight>,
     Anyone: EntryGet -> Entry,
     Members: TranscriptAppend -> (),
     Anyone: TranscriptRead -> Vec<Recorded>,

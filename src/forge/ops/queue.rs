@@ -123,6 +123,8 @@ pub enum Next {
     Soon,
     /// New tasks wait, as this repo has too many changes to review.
     HeldBack(Slug),
+    /// A hold, a stop or a budget keeps this worker from a repo, as these words say.
+    Barred(String),
     Nothing,
 }
 
@@ -196,9 +198,18 @@ pub struct ChangesetSubmit {
     #[serde(flatten)]
     pub ticket: Ticket,
     pub head: CommitId,
-    #[serde(default)]
+    #[serde(flatten)]
+    pub remarks: Remarks,
+}
+
+/// What an author says of a change.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Remarks {
     pub summary: String,
     pub verify: Option<Check>,
+    /// The model or the program that wrote it.
+    pub model: String,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]

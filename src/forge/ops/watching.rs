@@ -100,3 +100,10 @@ pub struct Logged {
     pub at: Timestamp,
     pub message: String,
 }
+
+impl Cursor {
+    /// For one who wants the Lanes and the Asks alone.
+    pub fn without_entries(revision: u64) -> Self {
+        Self { revision, entry: i64::MAX as u64 }
+    }
+}

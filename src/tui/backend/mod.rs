@@ -26,8 +26,9 @@ use super::theme::Theme;
 use crate::assist::{self, Launch, Order};
 use crate::config::Config;
 use crate::error::Result;
-use crate::forge::ops::{Operation, RepoAdd, Written};
+use crate::forge::ops::{Operation, RepoAdd, Stats, Written};
 use crate::protocol::Repo;
+use crate::protocol::Tally;
 use crate::provider::{Choice, Provider};
 use crate::work::{ModelSource, Options, Program, Surroundings};
 use crew::Workers;
@@ -104,8 +105,17 @@ impl Backend {
     where
         O: Operation<Output: 'static> + Send + 'static,
     {
+        self.show(request, move |output| Msg::Done(Ok(done(output))));
+    }
+
+    fn show<O>(&mut self, request: O, shown: impl FnOnce(O::Output) -> Msg + Send + 'static)
+    where
+        O: Operation<Output: 'static> + Send + 'static,
+    {
         let link = self.link.clone();
-        self.tasks.spawn(async move { link.send(Msg::Done(link.at.client.call(request).await.map(done))) });
+        self.tasks.spawn(async move {
+            link.send(link.at.client.call(request).await.map_or_else(|it| Msg::Done(Err(it)), shown))
+        });
     }
 
     pub fn run(&mut self, effect: Effect) {
@@ -129,6 +139,12 @@ impl Backend {
             Effect::Describe(write) => self.request(write, |written| match written {
                 Written::Rung(rung) => format!("Wrote {}", rung.address()),
                 Written::Requested(ask) => format!("Asked a coordinator to write it, in {}", ask.id),
+            }),
+            Effect::Steer(trial) if trial.is_trial => self.show(trial.clone(), |plan| Msg::Plan(trial, plan)),
+            Effect::Steer(order) => self.request(order, |done| crate::text::headline(&done.effects.join(" "), 200)),
+            Effect::Learn(lesson) => self.request(lesson, |added| added.fate()),
+            Effect::Stats(repo) => self.show(Stats { repo: repo.clone() }, move |it| {
+                Msg::Panel(format!("Agents in {}", repo.name()), Tally::table(&it))
             }),
             Effect::Link(add) => self.link_clone(add),
             Effect::Track(repo, is_tracked) => {

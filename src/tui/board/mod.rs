@@ -3,13 +3,13 @@
 mod feed;
 mod task;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 pub use feed::{Feed, FeedLine};
 pub use task::{State, Task};
 
 use crate::forge::ops::Changes;
-use crate::protocol::{Ask, AskId, LaneId, Outcome, Repo, Slug};
+use crate::protocol::{Ask, AskId, Lane, LaneId, Outcome, Repo, Slug};
 
 #[derive(Default)]
 pub struct Board {
@@ -22,6 +22,8 @@ pub struct Board {
     pub order: Vec<usize>,
     /// Counts the changes to `order`, and to the tasks' Asks.
     pub revision: u64,
+    /// The Lanes that are no task's, and are held or stopped.
+    braked: BTreeMap<(Slug, LaneId), Lane>,
     task_of_ask: HashMap<AskId, usize>,
     task_of_lane: HashMap<(Slug, LaneId), usize>,
 }
@@ -37,16 +39,21 @@ impl Board {
         self.repos = changes.repos;
         let mut lanes = HashMap::new();
         for lane in changes.lanes {
-            let Some(task) = &lane.task else { continue };
+            let Some(task) = &lane.task else {
+                self.braked.insert((lane.repo.clone(), lane.id.clone()), lane);
+                self.braked.retain(|_, lane| lane.status.is_braked());
+                continue;
+            };
             let at = self.position_for(task);
             self.task_of_lane.insert((lane.repo.clone(), lane.id.clone()), at);
             lanes.insert(at, lane);
         }
         let mut touched: Vec<_> = changes.asks.into_iter().map(|ask| self.take_in(ask)).collect();
-        self.revision += u64::from(!touched.is_empty());
         for (at, lane) in lanes {
+            touched.extend(self.tasks[at].lane.as_ref().is_some_and(|it| it.status != lane.status).then_some(at));
             self.tasks[at].set_lane(lane);
         }
+        self.revision += u64::from(!touched.is_empty());
         touched.sort_unstable();
         touched.dedup();
         let mut calls = false;
@@ -90,6 +97,19 @@ impl Board {
         let is_free = task.step().is_some_and(|step| step.depends_on.iter().all(is_done));
         self.tasks[at].parent = self.task_in(&first.repo, &first.lane).filter(|parent| *parent != at);
         self.tasks[at].settle(is_free, at)
+    }
+
+    pub fn is_braked(&self, repo: &Slug) -> bool {
+        self.braked.contains_key(&(repo.clone(), LaneId::root()))
+    }
+
+    /// A sentence for each hold or stop that no task's row shows.
+    pub fn brakes(&self) -> Vec<String> {
+        let lanes = self.braked.values().map(|lane| format!("{} is {}.", lane.title(), lane.status));
+        let agents = self.repos.iter().flat_map(|repo| {
+            repo.settings.stopped.iter().map(|agent| format!("{agent} is stopped in {}.", repo.slug.name()))
+        });
+        lanes.chain(agents).collect()
     }
 
     pub fn task_in(&self, repo: &Slug, lane: &LaneId) -> Option<usize> {

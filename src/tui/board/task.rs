@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use serde_json::Value;
 
-use crate::protocol::{Ask, AskId, AskKind, AskStatus, Lane, Outcome, Phase, lane_name};
+use crate::protocol::{Ask, AskId, AskKind, AskStatus, Lane, LaneStatus, Outcome, Phase, lane_name};
 use crate::text;
 
 /// Where a task stands. What needs a person sorts first.
@@ -115,6 +115,11 @@ impl Task {
 
     /// A word or two for where it stands.
     pub fn word(&self) -> String {
+        let is_ordered =
+            |status: &LaneStatus| status.is_braked() || matches!(status, LaneStatus::Vetoed | LaneStatus::Dropped);
+        if let Some(status) = self.lane.as_ref().map(|lane| lane.status).filter(is_ordered) {
+            return status.to_string();
+        }
         match self
             .step()
             .filter(|step| step.status == AskStatus::Blocked)

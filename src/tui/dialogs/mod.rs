@@ -24,6 +24,8 @@ use crate::error::Error;
 
 pub enum Dialog {
     Help(Pane),
+    /// A title, and a text to read.
+    Panel(String, String, Pane),
     Confirm {
         title: String,
         question: String,
@@ -40,12 +42,15 @@ pub enum Dialog {
 }
 
 /// What a key does to a dialog.
+#[expect(clippy::large_enum_variant, reason = "there is one at a time, for a moment")]
 pub enum Reply {
     Stay,
     Leave,
     /// It stays, with all that was typed, until this has succeeded.
     Send(Effect),
     Choose(Choice),
+    /// It stays, and this is said.
+    Refuse(String),
 }
 
 impl Dialog {
@@ -70,11 +75,11 @@ impl Dialog {
                 then.take().filter(|_| agrees).map_or(Reply::Leave, |effect| Reply::Choose(Choice::Run(effect)))
             }
             _ if key.code == KeyCode::Esc || Key::from(key) == Key::INTERRUPT => Reply::Leave,
-            (Self::Help(pane), Some(Action::Move(motion))) => {
+            (Self::Help(pane) | Self::Panel(.., pane), Some(Action::Move(motion))) => {
                 pane.scroll(motion);
                 Reply::Stay
             }
-            (Self::Help(_), _) => Reply::Leave,
+            (Self::Help(_) | Self::Panel(..), _) => Reply::Leave,
             (Self::Login { url, .. }, Some(Action::Copy)) => Reply::Send(Effect::Copy(url.clone())),
             (Self::Login { .. }, _) => Reply::Stay,
             (Self::Prompt(prompt), _) => prompt.press(key),
@@ -121,6 +126,12 @@ impl Dialog {
     pub fn view(&self, frame: &mut Frame<'_>, area: Rect, tab: Tab, shared: &Shared) {
         match self {
             Self::Help(pane) => help::view(frame, area, pane, tab, shared),
+            Self::Panel(title, text, pane) => {
+                let rows = lines(text.trim_end(), Role::Text);
+                let width = rows.iter().map(Line::width).max().unwrap_or(0).clamp(40, 200) as u16 + 4;
+                let inside = open(frame, area, title, (width, rows.len()), &[("esc", "close")]);
+                pane.draw(frame, inside, &rows, 2);
+            }
             Self::Confirm { title, question, .. } => {
                 let rows = question.lines().map(|line| line.len().div_ceil(68).max(1)).sum::<usize>().clamp(3, 100);
                 let inside =

@@ -2,14 +2,16 @@
 
 use crossterm::event::{KeyCode, KeyEvent};
 use ratatui::Frame;
-use ratatui::layout::Rect;
+use ratatui::layout::{Constraint, Layout, Rect};
+use ratatui::text::Line;
 
 use super::{Choice, Reply};
-use crate::forge::ops::{AskAnswer, AskPost, LadderWriteRung};
-use crate::protocol::{AskId, LaneId, RungKind, Slug, Task, Ticket, Verdict, Writing};
+use crate::forge::ops::{AskAnswer, AskPost, InsightAdd, LadderWriteRung, Order, Steer};
+use crate::protocol::{AskId, InsightKind, LaneId, Lesson, RungKind, Slug, Task, Ticket, Verdict, Writing};
 use crate::tui::document::Spot;
 use crate::tui::messages::Effect;
-use crate::tui::widgets::Editor;
+use crate::tui::theme::Role;
+use crate::tui::widgets::{Editor, draw_rows, lines, wrap};
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Purpose {
@@ -29,6 +31,24 @@ pub enum Purpose {
     },
     Comment(AskId, Spot),
     LogIn,
+    /// Each of these three comes with what is `shown` above the text.
+    Order {
+        order: Steer,
+        shown: String,
+    },
+    Policy {
+        repo: Slug,
+        shown: String,
+    },
+    Budget {
+        repo: Slug,
+        shown: String,
+    },
+    Insight {
+        repo: Slug,
+        kind: InsightKind,
+        path: Option<String>,
+    },
     Describe {
         repo: Slug,
         address: String,
@@ -49,6 +69,9 @@ impl Prompt {
             Purpose::TurnDown { remarks, .. } if !remarks.is_empty() => {
                 "Your line comments go with it. Add more, or just send."
             }
+            Purpose::Order { .. } => "Why? This goes into the history, and may be empty.",
+            Purpose::Policy { .. } => "A glob, then any, other, person or default: auth/ person",
+            Purpose::Budget { .. } => "ask, worker or day, then an amount: day 2m+5usd",
             Purpose::LogIn => "https://hub.example.com",
             Purpose::Comment(..) => "It goes to the agent when you send the change back.",
             _ => "",
@@ -84,11 +107,41 @@ impl Prompt {
                 let writing = Writing { path: address, kind, summary: text, commit: None, model: None, force: false };
                 Effect::Describe(LadderWriteRung { repo, writing })
             }
+            Purpose::Order { order, .. } => Effect::Steer(Steer { reason: text, ..order }),
+            Purpose::Policy { repo, .. } | Purpose::Budget { repo, .. } => match self.setting(&text) {
+                Ok(order) => Effect::Steer(Steer { is_trial: false, ..Steer::trial(repo, order) }),
+                Err(why) => return Reply::Refuse(why),
+            },
+            Purpose::Insight { repo, kind, path } if !text.is_empty() => {
+                Effect::Learn(InsightAdd { repo, lesson: Lesson { kind, note: text, path }, ask: None })
+            }
             Purpose::LogIn if !text.is_empty() => Effect::LogIn(text),
             _ => return Reply::Stay,
         };
         self.is_sent = true;
         Reply::Send(effect)
+    }
+
+    fn setting(&self, text: &str) -> Result<Order, String> {
+        let (what, value) = text.rsplit_once(' ').ok_or("Give two words, with a space between them.")?;
+        if matches!(self.purpose, Purpose::Policy { .. }) {
+            return Order::policy(what, value).map_err(|error| error.with_hint());
+        }
+        let per = what.trim().parse().map_err(|_| "Start with ask, worker or day.")?;
+        Ok(Order::Budget { limits: vec![(per, value.parse()?)], prices: Vec::new() })
+    }
+
+    /// With `shown` above a short text.
+    fn view_under(&self, frame: &mut Frame<'_>, area: Rect, title: &str, shown: &str) {
+        let mut rows = Vec::from_iter(lines(shown.trim_end(), Role::Text).iter().flat_map(|line| wrap(line, 72, 2)));
+        let room = usize::from(area.height.saturating_sub(8)).max(2);
+        let more = (rows.len() > room)
+            .then(|| Line::styled(format!("and {} more lines", rows.len() + 1 - room), Role::Attention));
+        more.into_iter().for_each(|more| drop(rows.splice(room - 1.., [more])));
+        let inside = super::open(frame, area, title, (76, rows.len() + 3), &[("enter", "go on"), ("esc", "cancel")]);
+        let [above, below] = Layout::vertical([Constraint::Fill(1), Constraint::Length(2)]).areas(inside);
+        draw_rows(frame, above, rows);
+        self.editor.draw(frame, below, true);
     }
 
     pub fn view(&self, frame: &mut Frame<'_>, area: Rect) {
@@ -103,6 +156,12 @@ impl Prompt {
                 let inside =
                     super::open(frame, area, "The hub's address", (60, 1), &[("enter", "log in"), ("esc", "cancel")]);
                 return self.editor.draw(frame, inside, true);
+            }
+            Purpose::Order { shown, .. } => return self.view_under(frame, area, "If you go on", shown),
+            Purpose::Policy { shown, .. } => return self.view_under(frame, area, "Who may approve", shown),
+            Purpose::Budget { shown, .. } => return self.view_under(frame, area, "Budgets", shown),
+            Purpose::Insight { repo, kind, path } => {
+                (format!("A {kind} for {}", path.as_deref().unwrap_or(repo.name())), "keep")
             }
             Purpose::Describe { address, .. } => (format!("Summary of {address}"), "save"),
         };

@@ -9,9 +9,10 @@ use ratatui::text::{Line, Span};
 
 use super::{Outcome, TabView};
 use crate::error::Result;
-use crate::forge::ops::{AskAnswer, GitDiff};
+use crate::forge::ops::{AskAnswer, GitDiff, InsightAdd};
 use crate::protocol::{
-    AgentId, Ask, AskId, AskKind, AskStatus, CommitId, Proposal, Slug, Ticket, Timestamp, Verdict, message_for,
+    AgentId, Ask, AskId, AskKind, AskStatus, CommitId, Glob, InsightKind, Lesson, Proposal, Slug, Ticket, Timestamp,
+    Verdict, message_for,
 };
 use crate::text;
 use crate::tui::board::{State, Task};
@@ -203,6 +204,19 @@ impl TabView for Review {
             (Action::Approve | Action::SendBack | Action::Reject | Action::Comment, _) => {
                 return self.answer(action, shared);
             }
+            (Action::Norm, Some(shown)) => {
+                let (repo, spot, comments) = (shown.repo.clone(), self.viewer.spot(), &self.viewer.comments);
+                let comment = spot.as_ref().and_then(|spot| comments.get_key_value(spot));
+                let comment = comment.or(comments.first_key_value().filter(|_| comments.len() == 1));
+                let (kind, path) =
+                    (InsightKind::Norm, comment.map(|it| it.0).or(spot.as_ref()).map(|it| Glob::of_file(&it.path)));
+                return match comment.map(|(_, note)| note.clone()) {
+                    Some(note) => {
+                        Effect::Learn(InsightAdd { repo, lesson: Lesson { kind, note, path }, ask: None }).into()
+                    }
+                    None => Outcome::Open(Dialog::prompt(Purpose::Insight { repo, kind, path }, "")),
+                };
+            }
             (Action::Select(at), _) if at != self.queue.selected => self.show(queue(shared).nth(at), shared),
             (Action::Skip, _) if queue(shared).nth(1).is_none() => {
                 let only = "It is the only change waiting. It is released when you leave this tab.";
@@ -270,7 +284,8 @@ impl TabView for Review {
         let Some(shown) = &self.shown else { return vec![NewAsk, Workers] };
         let round = shown.earlier.as_ref().map(|_| Round);
         let rest = [NextHunk, Reject, NextFile, Split, WholeFile, Copy];
-        [Approve, SendBack, Comment, Skip].into_iter().chain(round).chain(rest).collect()
+        let norm = (!self.viewer.comments.is_empty()).then_some(Norm);
+        [Approve, SendBack, Comment, Skip].into_iter().chain(norm).chain(round).chain(rest).collect()
     }
 
     fn text(&self, _: &Shared) -> String {

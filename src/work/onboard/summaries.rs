@@ -120,7 +120,7 @@ impl Onboarding<'_> {
                 return Ok(None);
             }
         };
-        let events = vec![(Timestamp::now(), reply.usage())];
+        let events = vec![(Timestamp::now(), reply.usage(model.label()))];
         client.call(TranscriptAppend { repo, lane: claim.lane.id.clone(), events }).await?;
         // Some servers leave a model's reasoning in its text.
         let words: Vec<_> = reply.text.rsplit("</think>").next().unwrap_or_default().split_whitespace().collect();

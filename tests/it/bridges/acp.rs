@@ -73,7 +73,8 @@ fn the_editor_is_asked_before_a_command_and_its_mode_and_policy_are_obeyed() {
     assert_eq!(rpc.next()["result"]["stopReason"], "end_turn");
     assert_eq!((world.exists("no"), world.read("yes")), (false, "x\nx\n".to_owned()));
 
-    let _model = world.model(scripted(vec![write("new", "x"), bash("touch new")]));
+    let model = world.model(scripted(vec![write("new", "x"), bash("touch new; expr 6000 + 6")]));
+    world.configure(json!({ "permissions": { "allow": ["Bash"] } }));
     let policy = |value| json!({ "configId": "_salmonloop_permission_policy", "value": value });
     for (method, mut params, changes) in [
         ("session/set_mode", json!({ "modeId": "review" }), false),
@@ -84,7 +85,7 @@ fn the_editor_is_asked_before_a_command_and_its_mode_and_policy_are_obeyed() {
         params["sessionId"] = session.clone();
         rpc.call(method, params);
         rpc.call("session/prompt", prompt(&session, "Go"));
-        assert_eq!(world.exists("new"), changes);
+        assert_eq!([world.exists("new"), model.results().concat().contains("6006")], [changes; 2]);
     }
 }
 

@@ -69,7 +69,7 @@ await call("changeset_submit", { id, summary: "Made" });
 await client.close();
 console.log(JSON.stringify({ id, described: tools.every((tool) => tool.description), tools: tools.length }));"#;
     let seen = node(&world, script, &[]);
-    assert_eq!([&seen["described"], &seen["tools"]], [&json!(true), &json!(19)]);
+    assert_eq!([&seen["described"], &seen["tools"]], [&json!(true), &json!(21)]);
     world.approve(&world.the("changeset_review", "open"));
     assert_eq!(world.landed(), [text(&seen["id"])]);
 }
@@ -111,8 +111,9 @@ fn the_reference_server_gives_tools_on_stdio_and_over_http() {
     world.set_env("PORT", port);
     let web = world.start_program(&program, &["streamableHttp"]);
     web.wait_for("listening");
+    world.set_env("JIRA", "horse-battery-staple");
     world.set_env("OPENAI_API_KEY", "only-for-the-provider");
-    let near = json!({ "command": program, "env": { "GREETING": "${UNSET:-hello there}" } });
+    let near = json!({ "command": program, "env": { "GREETING": "${UNSET:-hello there}", "TOKEN": "${JIRA}" } });
     world
         .configure(json!({ "mcpServers": { "near": near, "far": { "url": format!("http://127.0.0.1:{port}/mcp") } } }));
     let calls = vec![
@@ -126,7 +127,7 @@ fn the_reference_server_gives_tools_on_stdio_and_over_http() {
         .into_iter()
         .zip(model.results())
         .for_each(|(part, result)| assert_has(&result, part));
-    assert_lacks(&model.results()[1], "OPENAI_API_KEY");
+    ["OPENAI_API_KEY", "horse-battery"].into_iter().for_each(|part| assert_lacks(&model.results()[1], part));
 }
 
 /// The Responses API. It has Codex add a file, and approves every change.

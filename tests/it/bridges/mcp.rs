@@ -56,6 +56,32 @@ fn an_agent_searches_and_reads_the_ladder_but_cannot_approve_for_a_person() {
 }
 
 #[test]
+fn files_that_are_denied_stay_out_of_every_result() {
+    let world = World::with_files(&[
+        ("secrets/pay.py", "def plumtree():\n    pass\n"),
+        (".env", "WORD=plumtree\n"),
+        ("open", "for all"),
+    ]);
+    world.link(&[]);
+    world.configure(json!({ "permissions": { "deny": ["Read(secrets/**)"] } }));
+    let (head, mut rpc) =
+        (world.lane_of(&world.propose("echo plumtree >>secrets/pay.py; touch new").0)["head"].take(), agent(&world));
+    for (name, path) in
+        [("git_show_file", "secrets/pay.py"), ("git_show_file", "./.env"), ("ladder_read", "secrets/pay.py#plumtree")]
+    {
+        assert_has(&tool(&mut rpc, name, json!({ "path": path })).unwrap_err(), "denied");
+    }
+    for (name, arguments) in [
+        ("ladder_search", json!({ "query": "pay" })),
+        ("ladder_tree", json!({})),
+        ("git_diff", json!({ "head": head })),
+    ] {
+        assert_lacks(&tool(&mut rpc, name, arguments).unwrap().to_string(), "plumtree");
+    }
+    assert_eq!(tool(&mut rpc, "git_show_file", json!({ "path": "open" })).unwrap(), "for all");
+}
+
+#[test]
 fn a_claim_ends_with_its_process_and_its_files_are_kept() {
     let world = World::linked(&[]);
     world.expect_a_death();

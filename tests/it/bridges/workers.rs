@@ -48,16 +48,17 @@ fn zz_itself_is_an_acp_agent_whose_calls_are_in_the_transcript() {
 
 #[test]
 fn a_failed_verify_and_a_review_go_back_to_the_agent_that_wrote_the_change() {
-    let world = World::linked(&["--verify", "grep -q good new", "--review", "any"]);
+    let world = World::linked(&["--verify", "grep -q good new", "--review", "other"]);
+    ["one", "two"].into_iter().for_each(|agent| drop(world.zz(&["repo", "grant", agent, "maintainer"]).ok()));
     let turn = r#"turns=x$turns
       case $prompt in *louder*) echo good and loud >new;; *) [ $turns = x ] && echo bad >new || echo good >new;; esac"#;
     let author = acp_agent(&world, "author", turn);
     let id = world.post("Make a file");
-    let writing = world.start(&["work", "--acp", &author, "--scope", "contributor"]);
+    let writing = world.start(&["work", "--as", "one", "--acp", &author]);
     wait_until("it is submitted", || world.asks("changeset_review", "open").len() == 1);
     let script = r#"case "$*" in *dontAsk*) grep -q loud new && echo APPROVE || echo 'REQUEST CHANGES: louder';; *) touch "$SHARED/stolen";; esac"#;
     preset(&world, "claude", script);
-    let _reviewing = world.start(&["work", "--with", "claude"]);
+    let _reviewing = world.start(&["work", "--as", "two", "--with", "claude"]);
     wait_until("it has landed", || world.landed() == [id.clone()]);
     assert_eq!(
         (world.read("new"), world.exists("../stolen")),
@@ -111,6 +112,15 @@ fn an_agent_that_is_missing_or_logged_out_costs_the_task_nothing() {
     let id = world.post("Do something");
     world.work(&["--with", "copilot"]).says("no preset");
     world.work(&["--acp", "no-such-agent"]).fails("no-such-agent");
+    world.work(&["--acp", "echo A typo >&2; exit 2"]).fails("A typo");
+    let spent = acp_agent(
+        &world,
+        "spent",
+        r#"echo '{"jsonrpc":"2.0",'"$id"',"error":{"code":429,"message":"No more"}}'; continue"#,
+    );
+    world.work(&["--acp", &spent]).fails("No more");
+    preset(&world, "aider", "echo litellm.AuthenticationError");
+    world.work(&["--with", "aider"]).fails("is not ready");
     preset(&world, "claude", "echo 'Not logged in'; exit 1");
     world.work(&["--with", "Claude"]).fails("is not ready");
     assert_eq!([&world.ask(&id)["status"], &world.ask(&id)["attempts"]], [&json!("open"), &json!(0)]);
@@ -123,6 +133,12 @@ fn a_preset_is_not_started_on_a_change_to_its_own_settings() {
     preset(&world, "codex", "touch $SHARED/started");
     world.work(&["--with", "codex"]).says(".codex/config.toml");
     assert!(!world.exists("../started") && world.landed().is_empty());
+
+    world.sh("mkdir .codex; echo old >.codex/rules; git add .codex; git commit -qm Rules");
+    world.propose("touch innocent");
+    world.sh("echo new >.codex/rules; git commit -qam Rules");
+    world.work(&["--with", "codex"]);
+    assert!(world.exists("../started"));
 }
 
 #[test]

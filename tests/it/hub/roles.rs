@@ -135,6 +135,15 @@ const TOOLS: &[Row] = &[
         let batch = s.caller.call("land_prepare", ticket.clone()).result();
         and(ticket, json!({ "passed": [batch["verify"]["batch"][0]["commit"], null] }))
     }),
+    ("stats", Viewer, true, |_| json!({})),
+    ("insight_list", Viewer, true, |_| json!({})),
+    ("insight_add", Contributor, false, |s| json!({ "kind": "norm", "note": s.name() })),
+    ("ask_check", Contributor, false, |s| s.held_task(json!({}))),
+    ("lane_purge", Maintainer, false, |_| json!({})),
+    ("steer", Maintainer, false, |s| json!({ "order": { "veto": s.task(&s.owner)["id"] } })),
+    ("steer", Maintainer, false, |_| json!({ "order": { "stop": "_repo" }, "is_trial": true })),
+    ("steer", Owner, false, |s| json!({ "order": { "policy": { "glob": s.name(), "review": "any" } } })),
+    ("steer", Owner, false, |_| json!({ "order": { "budget": { "limits": [], "prices": [] } } })),
     ("ladder_build", Maintainer, false, |_| json!({})),
     ("ladder_import", Maintainer, false, |_| json!({ "rungs": [], "summaries": [] })),
     ("ladder_replay", Maintainer, false, |_| json!({ "commits": [], "max_files": 1, "force": false })),

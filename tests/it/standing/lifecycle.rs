@@ -18,7 +18,7 @@ fn health(world: &World) -> (String, Option<i32>) {
 fn the_five_commands_keep_to_their_statuses_and_exit_codes() {
     let world = World::empty();
     let _detached = Detached(&world);
-    assert_eq!(world.zz(&["status"]).says("zz ask list").code, Some(1));
+    assert_eq!(world.zz(&["status"]).says("zz ps").code, Some(1));
     world.zz(&["check"]).fails("agents");
     world.agent("a", "schedules: [{cron: 0 9 1 1 *}]", "Hello").agent("off", "enabled: false", "");
     world.zz(&["up", "--detach"]).fails("No revision").says("zz reload");

@@ -1,21 +1,23 @@
 //! Every task, with what needs a person first, and the selected one's transcript, diff and history.
 
 mod detail;
+mod orders;
 mod table;
 
 use ratatui::Frame;
-use ratatui::layout::Rect;
+use ratatui::layout::{Margin, Rect};
 
 use super::review::held_by;
 use super::{Outcome, TabView};
-use crate::forge::ops::{AskRelease, AskRetry, AskSet, Release};
+use crate::forge::ops::{AskRelease, AskRetry, AskSet, Release, Steer};
 use crate::protocol::{Ask, LaneId, Slug, Ticket};
 use crate::tui::board::{State, Task};
 use crate::tui::dialogs::{Dialog, Purpose};
 use crate::tui::keys::Action;
 use crate::tui::messages::{Crew, Effect, Load, Loaded};
 use crate::tui::model::Shared;
-use crate::tui::widgets::{heading, list_and_detail, notice, panel};
+use crate::tui::theme::Role;
+use crate::tui::widgets::{footnote, heading, list_and_detail, notice, panel};
 use detail::Detail;
 use table::Table;
 
@@ -71,7 +73,15 @@ fn steer(action: Action, task: &Task, step: &Ask, shared: &Shared) -> Outcome {
 
 impl TabView for Lanes {
     fn act(&mut self, action: Action, shared: &Shared) -> Outcome {
+        let repo = self.repo(shared).and_then(|slug| shared.board.repo(&slug)).or(shared.board.repos.first());
+        if let Some(outcome) = repo.and_then(|repo| orders::on_repo(action, repo, shared)) {
+            return outcome;
+        }
         let Some((task, step)) = self.current(shared) else { return Outcome::Nothing };
+        if let Some(order) = orders::on_task(action, task) {
+            self.table.pin(&task.id);
+            return Effect::Steer(Steer::trial(step.repo.clone(), order)).into();
+        }
         match action {
             Action::Open => self.open(self.table.task().unwrap_or(0), shared),
             Action::Select(row) if self.table.is_selected(row) => return self.act(Action::Open, shared),
@@ -113,6 +123,13 @@ impl TabView for Lanes {
         use Action::*;
         let for_task: &[_] = match self.current(shared).map(|(task, _)| task.state()) {
             None => return vec![NewAsk, Workers, Model, Theme],
+            _ if self
+                .current(shared)
+                .and_then(|(task, _)| task.lane.as_ref())
+                .is_some_and(|it| it.status.is_braked()) =>
+            {
+                &[Hold]
+            }
             Some(State::Review) => &[ShowReview],
             Some(State::Stuck | State::Waiting) => &[Retry, Close],
             Some(State::Closed) => &[Retry],
@@ -140,6 +157,7 @@ impl TabView for Lanes {
             Some((task, step)) => {
                 let [list, detail] = list_and_detail(area, (area.width / 2).min(84), self.table.len() + 1);
                 self.table.view(frame, list, shared);
+                footnote(frame, list.inner(Margin::new(2, 1)), &shared.board.brakes().join(" "), Role::Attention);
                 self.detail.view(frame, detail, (task, step), false, shared);
             }
             None => {
