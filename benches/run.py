@@ -7,6 +7,7 @@ from pathlib import Path
 import asks
 import bridges
 import chat
+import commands
 import engine
 import fleet
 import retrieval
@@ -26,6 +27,7 @@ BENCHES = {
 BENCHES["standing"] = standing.measure
 BENCHES["bridges"] = bridges.measure
 BENCHES["steering"] = steering.measure
+BENCHES["commands"] = commands.measure
 BENCHES["hub"] = hub.measure
 BENCHES["workers"] = hub.idle_workers
 BENCHES["landing"] = fleet.landing

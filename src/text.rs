@@ -152,6 +152,29 @@ pub fn table<const N: usize>(header: [&str; N], rows: &[[String; N]]) -> String 
     [header.map(str::to_owned)].iter().chain(rows).map(line).collect()
 }
 
+/// Seeded strings made of a parser's own `words` and of characters that break careless code. `ZZ_FUZZ` is how many.
+#[cfg(test)]
+pub fn soups<'a>(words: &'a [&'a str]) -> impl Iterator<Item = String> + 'a {
+    const ODD: [&str; 14] =
+        [" ", " ", "\n", "\n", "\r\n", "\t", "\0", "é", "İ", "\u{a0}", "\u{feff}", "👩‍💻", "\\", "\""];
+    let (count, mut random) =
+        (std::env::var("ZZ_FUZZ").ok().and_then(|it| it.parse().ok()), fastrand::Rng::with_seed(1));
+    (0..count.unwrap_or(3000)).map(move |_| {
+        let length = random.usize(..14);
+        (0..length)
+            .map(
+                |_| {
+                    if random.u8(..4) == 0 {
+                        ODD[random.usize(..ODD.len())]
+                    } else {
+                        words[random.usize(..words.len())]
+                    }
+                },
+            )
+            .collect()
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

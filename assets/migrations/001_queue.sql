@@ -32,6 +32,8 @@ CREATE TABLE lanes (
     head TEXT,
     landed TEXT,
     phase TEXT,
+    -- `held` or `stopped`. It stays while the Lane is closed, in case that is opened again.
+    brake TEXT,
     tokens BIGINT NOT NULL,
     token_limit BIGINT NOT NULL,
     created_at BIGINT NOT NULL,
@@ -40,7 +42,7 @@ CREATE TABLE lanes (
 );
 CREATE INDEX lanes_by_name ON lanes (repo, name);
 CREATE INDEX lanes_by_origin ON lanes (repo, origin);
-CREATE INDEX lanes_braked ON lanes (repo) WHERE status IN ('held', 'stopped');
+CREATE INDEX lanes_braked ON lanes (repo) WHERE brake IS NOT NULL;
 CREATE INDEX lanes_by_revision ON lanes (revision);
 
 CREATE TABLE asks (

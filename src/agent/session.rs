@@ -10,7 +10,7 @@ use super::whole_file::{self, WholeFile};
 use super::{Conversation, Emit, Judgement, Role, Toolbox};
 use crate::error::Result;
 use crate::protocol::{AskId, Event, Level, ToolStatus};
-use crate::provider::{self, Connected, Failure, FailureKind, Message, Prompt, Reply, ToolCall};
+use crate::provider::{self, BYTES_PER_TOKEN, Connected, Failure, FailureKind, Message, Prompt, Reply, ToolCall};
 use crate::text;
 
 pub const MAX_TURNS: u32 = 60;
@@ -18,8 +18,7 @@ pub const MAX_TURNS: u32 = 60;
 const MAX_SETBACKS: u32 = 3;
 /// Where the model's window is not known, a conversation is compacted at this size, or when it is refused.
 pub const USUAL_WINDOW: u64 = 200_000;
-/// On the low side, as code runs.
-const BYTES_PER_TOKEN: usize = 3;
+
 const MAX_HELD_BYTES: usize = 2000;
 
 #[derive(Debug, Clone, Copy)]

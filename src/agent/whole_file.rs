@@ -253,4 +253,16 @@ mod tests {
         assert_eq!(parse_verdict("I cannot approve this"), None);
         assert_eq!(parse_verdict("APPROVE or REQUEST CHANGES"), None);
     }
+
+    #[test]
+    fn fuzzed_replies_do_not_panic_and_any_file_comes_back_whole() {
+        for soup in crate::text::soups(&[
+            "```", "````", "`", "~~~", "a.txt", "**", "DELETE ", "rust", "APPROVE", ":", "#", "\n",
+        ]) {
+            let _ = (parse(&soup), parse_verdict(&soup));
+            let content = format!("{}\n", soup.replace('\r', ""));
+            let (_, actions) = parse(&block("a.txt", &content)).unwrap();
+            assert_eq!(actions, [Action::Write { path: "a.txt".into(), content }], "{soup:?}");
+        }
+    }
 }

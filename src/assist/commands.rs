@@ -305,3 +305,27 @@ pub fn listing(among: &[Command], path: &str, stance: Stance) -> Vec<(String, St
     let shown = among.iter().filter(|command| !command.is_hidden && command.obstacle(stance).is_none());
     shown.map(|command| (format!("{path}{} {}", command.name(), command.usage), command.help.to_owned())).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_fuzzed_line_is_a_call_of_a_command_or_an_error_with_a_hint() {
+        let words = Vec::from_iter(
+            COMMANDS
+                .iter()
+                .chain(COMMANDS.iter().flat_map(|it| it.subcommands))
+                .flat_map(Command::names)
+                .chain([" "; 40]),
+        );
+        for line in crate::text::soups(&words).map(|soup| format!("/{soup}")) {
+            match parse(&line).unwrap() {
+                Ok(call) => {
+                    assert!(line.trim().ends_with(call.rest) && call.path.ends_with(call.command.name()), "{line:?}")
+                }
+                Err(error) => assert!(error.hint.is_some(), "{line:?}"),
+            }
+        }
+    }
+}

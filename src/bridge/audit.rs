@@ -51,7 +51,7 @@ impl Audit {
     pub fn finish(&self, report: &Report, outcome: &Outcome) -> Result<()> {
         let events = self.path.with_extension("events.jsonl");
         let mut whole = json!({
-            "session_id": report.header.session_id, "model": report.header.model, "result": outcome.reply,
+            "format": config::FORMAT, "session_id": report.header.session_id, "model": report.header.model, "result": outcome.reply,
             "events": events.file_name().unwrap_or_default().to_string_lossy(), "meta": metadata(report, outcome, true),
         });
         self.secrets.scrub(&mut whole);

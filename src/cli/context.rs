@@ -118,6 +118,14 @@ impl Context {
 
     /// For lists, which cover every repo when none is meant.
     pub async fn repo_or_any(&self, name: Option<String>) -> Result<Option<Repo>> {
+        let repo = self.find_repo(name).await?;
+        if self.global.agent.is_some() && repo.as_ref().is_some_and(|repo| repo.hub.is_some()) {
+            remark("warning: On a hub, your token says who you are, and `--agent` is ignored. Use `--as`.");
+        }
+        Ok(repo)
+    }
+
+    async fn find_repo(&self, name: Option<String>) -> Result<Option<Repo>> {
         let Some(name) = name else { return self.repo_here().await };
         let (client, hub) = (self.client()?, self.client()?.hub());
         if let Some((address, _)) =

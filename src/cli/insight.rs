@@ -3,12 +3,10 @@
 use clap::{Args, Subcommand};
 
 use super::context::Context;
-use super::output::{or_blank, table};
 use super::steer::{self, TargetArgs};
 use crate::error::Result;
 use crate::forge::ops::{InsightAdd, InsightList, Order};
 use crate::protocol::{Insight, InsightKind, Lesson};
-use crate::text;
 
 #[derive(Args)]
 #[command(args_conflicts_with_subcommands = true)]
@@ -49,27 +47,8 @@ pub async fn run(context: &Context, args: InsightArgs) -> Result<()> {
     let (client, repo) = (context.client()?, context.repo(name).await?.slug);
     let note = args.norm.map(|note| (InsightKind::Norm, note)).or(args.trap.map(|note| (InsightKind::Trap, note)));
     let Some((kind, note)) = note else {
-        return context.out.result(&client.call(InsightList { repo }).await?, |it| list(it));
+        return context.out.result(&client.call(InsightList { repo }).await?, |it| Insight::table(it));
     };
     let added = client.call(InsightAdd { repo, lesson: Lesson { kind, note, path: args.path }, ask: None }).await?;
     context.out.result(&added, Insight::fate)
-}
-
-fn list(insights: &[Insight]) -> String {
-    let row = |Insight { id, lesson, by, counts, .. }: &Insight| {
-        let state = if *counts { "counts" } else { "pending" };
-        [
-            id.to_string(),
-            lesson.kind.to_string(),
-            state.to_owned(),
-            or_blank(&lesson.path),
-            by.to_string(),
-            text::headline(&lesson.note, 1000),
-        ]
-    };
-    table(
-        ["ID", "KIND", "STATE", "PATH", "BY", "NOTE"],
-        insights.iter().map(row),
-        "None yet. Add one with `zz insight --norm`.",
-    )
 }

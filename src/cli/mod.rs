@@ -7,10 +7,12 @@ mod chat;
 mod clone;
 mod context;
 mod demo;
+mod doctor;
 mod event;
 mod gc;
 mod hub;
 mod insight;
+mod install;
 mod ladder;
 mod lane;
 mod models;
@@ -164,6 +166,12 @@ enum Command {
     /// Manage your agents and tokens on a hub
     #[command(subcommand)]
     Agent(account::AgentCommand),
+    /// Check git, the provider, the sandbox, the terminal and zz's state, and say how to mend each
+    Doctor(models::ModelArgs),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+    /// Write the man pages into a folder
+    Man { folder: std::path::PathBuf },
     /// Git's credential helper, which `zz repo clone` sets up
     #[command(hide = true)]
     Credential { action: String },
@@ -261,6 +269,9 @@ fn run(cli: Cli, out: Rc<Output>) -> Result<()> {
             Command::Logout => account::log_out(&context).await,
             Command::Agent(command) => account::run(&context, command).await,
             Command::Credential { action } => account::give_credential(&context, &action).await,
+            Command::Doctor(args) => doctor::run(&context, args).await,
+            Command::Completions { shell } => install::completions(&context.out, shell),
+            Command::Man { folder } => install::man(&context.out, &folder),
             Command::Up(args) => standing::up(&context, args).await,
             Command::Hub(_)
             | Command::Check(_)

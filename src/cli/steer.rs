@@ -6,7 +6,7 @@ use super::context::{Context, stop_on_signal};
 use super::output::{agrees, remark};
 use crate::error::{Error, Result};
 use crate::forge::ops::{Order, Steer, Steered};
-use crate::protocol::{Amount, Per, Price, Repo, Timestamp};
+use crate::protocol::{Amount, Per, Price, Repo, Timestamp, time_ago};
 
 #[derive(Args)]
 pub struct Why {
@@ -40,21 +40,13 @@ pub struct RollArgs {
     #[arg(long, value_name = "AGENT", requires = "since")]
     by: Option<String>,
     /// Since a time such as 2027-01-04 or "2027-01-04 09:30", or for the last 2h or 3d
-    #[arg(long, value_name = "TIME", requires = "by", value_parser = time)]
+    #[arg(long, value_name = "TIME", requires = "by", value_parser = time_ago)]
     since: Option<Timestamp>,
     #[command(flatten)]
     why: Why,
     /// Do not ask first
     #[arg(long, short)]
     yes: bool,
-}
-
-fn time(text: &str) -> Result<Timestamp, &'static str> {
-    let zone = jiff::tz::TimeZone::system();
-    let ago =
-        || Timestamp::now().to_zoned_datetime(zone.clone()).checked_sub(text.parse::<jiff::Span>().ok()?.abs()).ok();
-    let parsed = text.parse().ok().or_else(|| zone.to_timestamp(text.parse().ok()?).ok());
-    parsed.or_else(|| Some(ago()?.timestamp())).ok_or("use a date, a date and time, or a length such as 2h or 3d")
 }
 
 #[derive(Subcommand)]
@@ -91,7 +83,10 @@ pub struct BudgetArgs {
 }
 
 fn price(text: &str) -> Result<(String, Option<Price>), String> {
-    let (model, price) = text.rsplit_once('=').ok_or("use MODEL=INPUT/OUTPUT, such as gpt-5=1.25/10")?;
+    let (model, price) = text
+        .rsplit_once('=')
+        .filter(|(model, _)| !model.trim().is_empty())
+        .ok_or("use MODEL=INPUT/OUTPUT, such as gpt-5=1.25/10")?;
     Ok((model.trim().to_owned(), (price != "none").then(|| price.parse()).transpose()?))
 }
 

@@ -7,7 +7,7 @@ use super::context::{Context, stop_on_signal};
 use super::output::has_terminal;
 use super::work::finish_landing;
 use crate::error::{Error, Result};
-use crate::forge::ops::RepoServed;
+use crate::forge::ops::{RepoList, RepoServed};
 
 use crate::protocol::Repo;
 use crate::provider::Provider;
@@ -55,6 +55,12 @@ pub async fn dashboard(context: &Context, names: &[String], clone: Option<&Path>
     if named.is_none() {
         app.watched.grows = true;
         app.watched.repos.extend(context.client()?.call(RepoServed {}).await?);
+        // Beside a hub's repos, the lack of those here would look like their loss.
+        if here.is_none() && context.client()?.hub().is_some() {
+            app.watched
+                .repos
+                .extend(context.client()?.here().call(RepoList::default()).await?.into_iter().map(|repo| repo.slug));
+        }
     }
     if !app.watched.repos.is_empty() || context.client()?.hub().is_some_and(|hub| hub.username().is_some()) {
         app.first_tab = Tab::Lanes;

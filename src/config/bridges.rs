@@ -9,7 +9,7 @@ use crate::error::{Error, Result};
 use crate::secrets::{is_secret_name, looks_random};
 
 /// In the shape that other agents' settings have: a program, or an address.
-#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 pub struct McpServer {
     pub command: Option<String>,
@@ -47,7 +47,7 @@ impl McpServer {
     }
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 pub struct A2aSettings {
     pub host: Option<String>,

@@ -20,6 +20,7 @@ impl Home {
     pub fn locate(env: &Env) -> Result<Self> {
         let path = env.get("ZZ_HOME").map(PathBuf::from).or_else(|| Some(Path::new(env.get("HOME")?).join(".zz")));
         let path = path.ok_or_else(|| Error::invalid("zz has no home folder.").hint("Set ZZ_HOME or HOME."))?;
+        super::check_format_in(&path.join("state"))?;
         std::path::absolute(path).map(Self).context("find zz's home folder")
     }
 
@@ -40,7 +41,7 @@ impl Home {
     }
 
     pub fn state(&self) -> Result<PathBuf> {
-        self.folder("state")
+        self.folder("state").inspect(|state| super::mark_format_in(state))
     }
 
     pub fn queue(&self) -> Result<PathBuf> {

@@ -3,6 +3,7 @@
 mod bridges;
 mod env;
 mod files;
+mod format;
 mod home;
 mod layers;
 mod salmonloop;
@@ -13,6 +14,7 @@ use sha2::{Digest, Sha256};
 pub use bridges::{A2aSettings, McpServer};
 pub use env::{AUTONOMOUS, Env, ID_FILE, SECRET_VARIABLES};
 pub use files::{TomlFile, check_room, read_file, read_text, write_file};
+pub use format::{FORMAT, check_format, check_format_in, mark_format_in};
 pub use home::Home;
 pub use layers::{CONFIG_PATH, Layer, OWN_FOLDER, edit_settings, own_folder, repo_layers, store_allow_rule};
 pub use settings::{Config, Density, LogMode, PermissionMode, Place, Profile, RuleLists, Section};

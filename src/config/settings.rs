@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use strum::{Display, EnumString};
@@ -12,7 +13,7 @@ use super::salmonloop::{self, Nested};
 use super::{A2aSettings, Env, Home, McpServer};
 use crate::error::Result;
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, Display, EnumString)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, Display, EnumString)]
 #[serde(rename_all = "snake_case", try_from = "String")]
 #[strum(serialize_all = "snake_case", ascii_case_insensitive)]
 pub enum PermissionMode {
@@ -22,7 +23,9 @@ pub enum PermissionMode {
     Yolo,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Serialize, Deserialize, Display, EnumString)]
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Serialize, Deserialize, JsonSchema, Display, EnumString,
+)]
 #[serde(rename_all = "snake_case", try_from = "String")]
 #[strum(serialize_all = "snake_case", ascii_case_insensitive)]
 pub enum LogMode {
@@ -35,7 +38,7 @@ pub enum LogMode {
     Debug,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, Display, EnumString)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, Display, EnumString)]
 #[serde(rename_all = "snake_case", try_from = "String")]
 #[strum(ascii_case_insensitive)]
 pub enum Density {
@@ -48,7 +51,9 @@ pub enum Density {
     Compact,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, strum::VariantArray)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, Display, EnumString, strum::VariantArray,
+)]
 #[serde(rename_all = "snake_case", try_from = "String")]
 #[strum(serialize_all = "snake_case", ascii_case_insensitive)]
 pub enum Section {
@@ -61,7 +66,7 @@ pub enum Section {
 }
 
 /// Where something is kept: with the repo, or in the user's home.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, Display, EnumString)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, Display, EnumString)]
 #[serde(rename_all = "snake_case", try_from = "String")]
 #[strum(serialize_all = "snake_case", ascii_case_insensitive)]
 pub enum Place {
@@ -85,7 +90,7 @@ read_in_any_case!(PermissionMode => "interactive or yolo", LogMode => "quiet, no
     Density => "full, standard or compact", Section => "review, assistant_message, explore, research, plan or patch");
 
 /// Permission rules, as they were written.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct RuleLists {
     pub allow: Vec<String>,
@@ -93,7 +98,7 @@ pub struct RuleLists {
 }
 
 /// A model that standing agents can name.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Profile {
     pub name: String,
     pub model: String,
@@ -105,54 +110,90 @@ pub struct Profile {
     pub default: bool,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Config {
+    /// Who you are on this machine. By default, git's `user.email`.
     pub agent: Option<String>,
+    /// The repos that [`zz top` shows](app.md#which-repos-are-watched), and that `zz work` and `zz review` serve
+    /// outside a linked clone. Without it, those two serve all that are here, and
+    /// [some on the hub](hub.md#here-or-on-the-hub).
     pub repos: Vec<String>,
+    /// How long a stalled worker keeps its claim. 30000 by default.
     pub lease_ms: Option<u64>,
+    /// The app's [theme](app.md#themes).
     pub theme: Option<String>,
-    /// A shell command for when something needs a person. Only the one in home counts.
+    /// [A command for when something needs you.](steering.md#notification) Only the one in home counts.
     pub notify: Option<String>,
 
+    /// The [provider](providers.md). `ollama` by default.
     pub provider: Option<String>,
+    /// Its name for the model.
     pub model: Option<String>,
+    /// That provider's address.
     pub base_url: Option<String>,
+    /// That provider's key.
     pub api_key: Option<String>,
+    /// More headers for that provider's requests, by name.
     pub headers: BTreeMap<String, String>,
+    /// The provider of `fallback_model`, if it is another.
     pub fallback_provider: Option<String>,
+    /// Carries on when the first model cannot be had.
     pub fallback_model: Option<String>,
+    /// Anthropic takes none.
     pub temperature: Option<f64>,
+    /// The longest reply.
     pub max_tokens: Option<u64>,
+    /// The model's window in tokens, and the most to ask Ollama for, which by default is 32768.
     pub context_window: Option<u64>,
+    /// The longest silence in a reply. 300 by default, or 600 for your own server.
     pub stall_seconds: Option<u64>,
+    /// [Profiles for standing agents.](agents.md#models)
     pub models: Vec<Profile>,
-    /// The preset that does the tasks, where no provider is named.
+    /// The [agent](integrations.md#other-agents-as-workers) that does the tasks, unless a flag or `ZZ_PROVIDER` names a
+    /// model.
     pub with: Option<String>,
+    /// [Sources of tools.](integrations.md#mcp-servers-as-tools)
     #[serde(rename = "mcpServers", alias = "mcp_servers")]
     pub mcp_servers: BTreeMap<String, McpServer>,
+    /// `{host, port, tokens}`, for [`zz serve`](integrations.md#a2a). By default 127.0.0.1, 7431 and a new token.
     pub a2a: A2aSettings,
 
+    /// `interactive`, the default, asks before a command. `yolo` does not.
     pub mode: Option<PermissionMode>,
+    /// `{allow, deny}`, each a list of [rules](permissions.md).
     pub permissions: RuleLists,
+    /// Gives [the sandbox](sandbox.md#opening-it) the network.
     pub network: Option<bool>,
+    /// The host's loopback ports that the sandbox may reach.
     pub ports: Vec<u16>,
+    /// Paths in your home that the sandbox may read.
     pub readable: Vec<String>,
 
+    /// The command that a change by chat or `zz run` has to pass. By default it is [found](run.md#stages).
     #[serde(deserialize_with = "salmonloop::command_or_object")]
     pub verify: Option<String>,
+    /// Seconds, for `verify` and `lint`. 1800 by default, and `SALMONLOOP_VERIFY_TIMEOUT_MS` outranks it.
     pub verify_timeout: Option<f64>,
+    /// The linter's command, for chat and `zz run`. By default it is [found](run.md#stages).
     pub lint: Option<String>,
+    /// The budget of [the prompt](run.md#the-prompt). 30000 by default.
     pub context_chars: Option<usize>,
+    /// The most files that a `zz run` may change. The default goes [by flow](limits.md#one-run).
     pub max_changed_files: Option<usize>,
+    /// The same, for lines.
     pub max_changed_lines: Option<usize>,
+    /// Where `zz run` keeps its audit log: `repo`, the default, or `user`.
     pub audit_scope: Option<Place>,
+    /// `quiet`, `normal` or `debug`, for `zz run`.
     pub log_mode: Option<LogMode>,
+    /// [How much chat shows:](chat.md#what-is-shown) `full`, `standard` or `compact`.
     pub view: Option<Density>,
-    /// The parts of a model's work that chat shows.
+    /// The parts of a model's work that chat shows. By default, all.
     pub sections: Option<Vec<Section>>,
 
     #[serde(flatten, skip_serializing)]
+    #[schemars(skip)]
     pub(super) unknown: Map<String, Value>,
 }
 

@@ -24,6 +24,8 @@ pub struct GitHub {
     client: Client,
     base: Url,
     token: Option<String>,
+    /// The one that it is read from.
+    variable: &'static str,
     cache: PathBuf,
 }
 
@@ -49,6 +51,7 @@ impl GitHub {
         let (base, tokens) = match (env.get("GITHUB_API_URL"), web_host(env)) {
             (Some(base), _) => (base.to_owned(), ["GH_TOKEN", "GITHUB_TOKEN"]),
             (None, PUBLIC_HOST) => ("https://api.github.com".to_owned(), ["GH_TOKEN", "GITHUB_TOKEN"]),
+            (None, host) if host.ends_with(".ghe.com") => (format!("https://api.{host}"), ["GH_TOKEN", "GITHUB_TOKEN"]),
             (None, host) => (format!("https://{host}/api/v3"), ["GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN"]),
         };
         let invalid = |_| {
@@ -57,6 +60,7 @@ impl GitHub {
         Ok(Self {
             client: net::client(&base, Duration::from_secs(60), net::Redirects::Anywhere)?,
             base: Url::parse(&base).map_err(invalid)?,
+            variable: tokens[0],
             token: env.first_of(&tokens).map(str::to_owned),
             cache: home.cache()?.join("github"),
         })
@@ -154,7 +158,12 @@ impl GitHub {
     }
 
     fn refusal(&self, status: u16, said: &str, wait: Option<Duration>) -> Error {
-        let token_hint = if self.token.is_some() { "" } else { " With GH_TOKEN set, the limit is far higher." };
+        let variable = self.variable;
+        let token_hint = if self.token.is_some() {
+            String::new()
+        } else {
+            format!(" With {variable} set, the limit is far higher.")
+        };
         let (kind, hint) = match (status, wait) {
             (403 | 429, Some(wait)) => (
                 ErrorKind::Failed,
@@ -163,9 +172,9 @@ impl GitHub {
                     text::brief_duration(wait)
                 ),
             ),
-            (404 | 410, _) => (ErrorKind::NotFound, "Check the name. A private repo needs GH_TOKEN.".to_owned()),
-            (401, _) => (ErrorKind::Invalid, "Check the token in GH_TOKEN or GITHUB_TOKEN.".to_owned()),
-            (403, _) => (ErrorKind::Forbidden, "Check what the token in GH_TOKEN may read.".to_owned()),
+            (404 | 410, _) => (ErrorKind::NotFound, format!("Check the name. A private repo needs {variable}.")),
+            (401, _) => (ErrorKind::Invalid, format!("Check the token in {variable}.")),
+            (403, _) => (ErrorKind::Forbidden, format!("Check what the token in {variable} may read.")),
             _ => (ErrorKind::Failed, "Run the command again: it carries on where it was.".to_owned()),
         };
         Error::new(kind, format!("GitHub answered {status}: {}.", said.trim_end_matches('.'))).hint(hint)

@@ -85,6 +85,7 @@ impl Git {
         let options = gix::open::Options::default().config_overrides(["core.fsync=committed,reference"]);
         let opened = gix::open_opts(git_dir, options).context(format_args!("open the repo at {}", git_dir.display()));
         let mut repo = opened.map_err(|error| error.hint("If it has moved, run `zz repo add` in its new place."))?;
+        crate::config::check_format_in(repo.common_dir())?;
         repo.object_cache_size(2 << 20);
         Ok(Self { repo })
     }
@@ -175,6 +176,7 @@ impl Git {
 
     /// Points one of zz's own refs at `commit`.
     pub fn set_ref(&self, name: &str, commit: &CommitId) -> Result<()> {
+        crate::config::mark_format_in(self.repo.common_dir());
         let target = object_id(commit)?;
         let committer = signature(&Person { name: "zz".into(), email: String::new() });
         let write = || {

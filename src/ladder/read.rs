@@ -35,8 +35,10 @@ pub(super) fn position_of(parts: &[Rung], name: &str) -> Option<usize> {
 pub(super) fn no_part(whole: &Rung, name: &str) -> Error {
     let (alike, others): (Vec<_>, Vec<_>) = whole.children.iter().partition(|part| part.own_name() == name);
     let cause = if alike.is_empty() { "no part" } else { "several parts called" };
-    let names: Vec<_> =
-        if alike.is_empty() { others } else { alike }.iter().filter_map(|part| part.name.clone()).collect();
+    let names: Vec<_> = if alike.is_empty() { others } else { alike }
+        .iter()
+        .map(|part| part.name.as_ref().unwrap_or(&part.path).clone())
+        .collect();
     let hint =
         if names.is_empty() { "It has no parts.".to_owned() } else { format!("It has {}.", text::some_of(&names)) };
     Error::not_found(format!("`{}` has {cause} `{name}`.", whole.path)).hint(hint)

@@ -36,6 +36,7 @@ fn entry(rung: &Rung, width: usize) -> String {
     let label = match (&rung.signature, &rung.name, rung.kind) {
         (Some(label), ..) | (_, Some(label), _) => label.clone(),
         (.., RungKind::Directory) => format!("{}/", rung.path),
+        (.., RungKind::FileChange) if rung.by != Writer::Parser => rung.path.clone(),
         (.., RungKind::FileChange | RungKind::LineChange) => String::new(),
         _ => rung.path.clone(),
     };

@@ -6,11 +6,17 @@ use bstr::ByteSlice;
 use gix::ObjectId;
 
 use super::describe::carry;
+use crate::config::{FORMAT, check_format};
 use crate::error::{Context, Result};
 use crate::git::{Git, NotesUpdate};
 use crate::protocol::{CommitId, Rung, RungKind};
 
-const MESSAGE: &str = "The Ladder at ";
+/// A commit of notes says this, its format, `, at ` and the branch's tip.
+const MESSAGE: &str = "The Ladder, format ";
+
+fn format_and_tip(message: &str) -> Option<(&str, &str)> {
+    message.trim().strip_prefix(MESSAGE)?.split_once(", at ")
+}
 
 /// One of the notes refs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -58,15 +64,18 @@ impl Shelves {
     }
 
     pub fn at(git: &Git, heads: Heads) -> Result<Self> {
-        let trees = heads.iter().map(|head| head.as_ref().map_or(Ok(git.empty_tree()), |head| git.tree_of(head)));
+        let tree_of = |head| {
+            let commit = git.commit_info(head)?;
+            check_format("The Ladder", format_and_tip(&commit.message).unwrap_or_default().0).map(|()| commit.tree)
+        };
+        let trees = heads.iter().map(|head| head.as_ref().map_or(Ok(git.empty_tree()), tree_of));
         Ok(Self { trees: trees.collect::<Result<_>>()?, heads })
     }
 
     /// The commit that the branch was at when the code's notes were last written.
     pub fn described(&self, git: &Git) -> Option<CommitId> {
         let log = git.log(None, self.heads[Shelf::Code as usize].as_ref()?).ok()?;
-        let named =
-            log.map_while(Result::ok).find_map(|commit| Some(commit.message.strip_prefix(MESSAGE)?.trim().into()));
+        let named = log.map_while(Result::ok).find_map(|commit| Some(format_and_tip(&commit.message)?.1.into()));
         named.filter(|commit| git.has_commit(commit))
     }
 
@@ -145,7 +154,11 @@ impl Draft {
         let (mut update, mut written) = (NotesUpdate::new()?, Vec::new());
         for ((shelf, object), lines) in self.0 {
             if written.last() != Some(&shelf) {
-                update.commit(shelf.ref_name(), heads[shelf as usize].as_ref(), &format!("{MESSAGE}{tip}\n"))?;
+                update.commit(
+                    shelf.ref_name(),
+                    heads[shelf as usize].as_ref(),
+                    &format!("{MESSAGE}{FORMAT}, at {tip}\n"),
+                )?;
                 written.push(shelf);
             }
             let old = git.note(base.trees[shelf as usize], object)?;

@@ -80,7 +80,7 @@ impl Ladder<'_> {
             kind if path.starts_with(&kind.path_of("")) => path.to_owned(),
             RungKind::Changeset => changeset,
             RungKind::FileChange | RungKind::LineChange => format!("{changeset}#{path}"),
-            kind if kind.group().is_some() && self.find(path, commit)?.is_none() => kind.path_of(path),
+            kind if kind.group().is_some() => kind.path_of(path),
             _ => path.to_owned(),
         })
     }
@@ -93,7 +93,11 @@ fn target<'a>(whole: &'a mut Rung, part: Option<&str>, kind: RungKind) -> Result
         Some([first.parse().ok()?, last.parse().ok()?]).filter(|[first, last]| (1..=*last).contains(first))
     };
     let name = match part {
-        None if kind <= RungKind::File || kind == whole.kind => return Ok(whole),
+        None if kind == whole.kind => return Ok(whole),
+        None if kind <= RungKind::File => {
+            return Err(Error::invalid(format!("`{}` is a {}, not a {kind}.", whole.path, whole.kind))
+                .hint(format!("Give `--kind {}`.", whole.kind)));
+        }
         None => kind.into(),
         Some(name) => name,
     };

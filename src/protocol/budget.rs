@@ -65,6 +65,8 @@ impl FromStr for Amount {
                 Some(usd) => amount.usd = Some(usd),
                 None => {
                     let tokens = [("k", 1e3), ("m", 1e6), ("", 1.0)].into_iter().find_map(scaled);
+                    // A small number was meant as money.
+                    let tokens = tokens.filter(|tokens| *tokens >= 100);
                     amount.tokens = Some(tokens.ok_or("use tokens or money, such as 500k, 5usd, 2m+5usd or none")?)
                 }
             }
@@ -183,12 +185,17 @@ pub struct Tally {
     pub spent: Amount,
 }
 
+fn without_domain(agent: &str) -> String {
+    let (name, rest) = agent.split_once('@').unwrap_or((agent, ""));
+    format!("{name}{}", rest.find('[').map_or("", |at| &rest[at..]))
+}
+
 impl Tally {
     pub fn table(tallies: &[Self]) -> String {
         let row = |it: &Self| {
             let share = (100 * it.approved_first_time).checked_div(it.reviewed).map(|share| format!("{share}%"));
             [
-                text::headline(&it.agent, 40),
+                text::headline(&without_domain(&it.agent), 40),
                 text::headline(&it.model, 40),
                 it.landed.to_string(),
                 share.unwrap_or_default(),
@@ -198,7 +205,7 @@ impl Tally {
                 it.spent.usd.map(dollars).unwrap_or_default(),
             ]
         };
-        let header = ["AGENT", "MODEL", "LANDED", "FIRST TIME", "REVERTED", "TIME", "TOKENS", "COST"];
+        let header = ["AGENT", "MODEL", "LANDED", "1ST TIME", "REVERTS", "TIME", "TOKENS", "COST"];
         if tallies.is_empty() {
             "No work has been done yet.".into()
         } else {

@@ -44,6 +44,23 @@ pub struct Insight {
 }
 
 impl Insight {
+    pub fn table(insights: &[Self]) -> String {
+        let row = |Self { id, lesson, by, counts, .. }: &Self| {
+            [
+                id.to_string(),
+                if *counts { "counts" } else { "pending" }.to_owned(),
+                by.short().to_owned(),
+                lesson.to_string(),
+            ]
+        };
+        let rows = Vec::from_iter(insights.iter().map(row));
+        if rows.is_empty() {
+            "There are none yet.".to_owned()
+        } else {
+            crate::text::table(["ID", "STATE", "BY", "INSIGHT"], &rows)
+        }
+    }
+
     /// For whoever has just added it.
     pub fn fate(&self) -> String {
         let fate = if self.counts {

@@ -43,3 +43,12 @@ pub struct Time(pub String);
 pub fn age(then: Timestamp, now: Timestamp) -> String {
     crate::text::brief_duration(now.duration_since(then).try_into().unwrap_or_default())
 }
+
+/// A date, a time, or a length of time before now.
+pub fn time_ago(text: &str) -> Result<Timestamp, &'static str> {
+    let zone = jiff::tz::TimeZone::system();
+    let ago =
+        || Timestamp::now().to_zoned_datetime(zone.clone()).checked_sub(text.parse::<jiff::Span>().ok()?.abs()).ok();
+    let parsed = text.parse().ok().or_else(|| zone.to_timestamp(text.parse().ok()?).ok());
+    parsed.or_else(|| Some(ago()?.timestamp())).ok_or("use a date, a date and time, or a length such as 2h or 3d")
+}

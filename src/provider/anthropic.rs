@@ -214,3 +214,24 @@ impl Assembly {
         Ok(reply)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzzed_events_lose_no_text() {
+        let soups =
+            Vec::from_iter(crate::text::soups(&["{", "}", "1", "null", "[]", "-1", "18446744073709551615", "x"]));
+        for pieces in soups.chunks(6) {
+            let mut assembly = Assembly::default();
+            assembly.add(&json!({ "index": 99, "content_block": { "type": "text" } }));
+            for piece in pieces {
+                let odd: Value = piece.parse().unwrap_or_default();
+                assembly.add(&json!({ "index": 99, "delta": { "text": piece }, "usage": { "input_tokens": odd, "cache_read_input_tokens": odd } }));
+                assembly.add(&json!({ "index": odd, "content_block": { "type": "tool_use", "name": odd, "text": odd }, "delta": { "partial_json": piece, "text": "" } }));
+            }
+            assert_eq!(assembly.finish().ok().unwrap().text, pieces.concat());
+        }
+    }
+}

@@ -65,7 +65,7 @@ const QUOTA_SPENT: [&str; 9] = [
 ];
 
 impl Failure {
-    pub(super) fn new(kind: FailureKind, message: String, hint: impl Into<String>) -> Self {
+    pub fn new(kind: FailureKind, message: String, hint: impl Into<String>) -> Self {
         Self { kind, error: Error::failed(message).hint(hint), retry_after: None }
     }
 
@@ -122,16 +122,21 @@ impl Failure {
         let is_passing =
             header("x-should-retry").map_or(matches!(status, 408 | 409 | 429 | 498 | 500..), |value| value == "true");
         let model = provider.model.as_deref().unwrap_or("<name>");
-        let (kind, hint) = if mentions(&TOO_LONG) && status != 429 || status == 413 {
+        let (kind, hint) = if mentions(&TOO_LONG) && status != 429
+            || status == 413
+            || mentions(&["tokens must be reduced"])
+        {
             (FailureKind::ContextTooLong, "Split the task, or use a model with a larger window.".to_owned())
         } else if mentions(&["does not support tools", "tool choice requires"]) {
             (FailureKind::NoToolSupport, "Choose another model with `--model`.".to_owned())
-        } else if mentions(&["tool_use_failed", "error parsing tool call"]) {
+        } else if mentions(&["tool_use_failed", "output_parse_failed", "error parsing tool call"]) {
             (FailureKind::BadToolCall, "Choose a more capable model with `--model`.".to_owned())
         } else if status == 402 || (matches!(status, 400 | 429) && mentions(&QUOTA_SPENT)) {
             (FailureKind::Setup, "The account's quota is spent. Add credit, or choose another `--provider`.".to_owned())
         } else if status == 403 && mentions(&[":5035"]) {
             (FailureKind::Setup, "That model needs a paid plan. Pick one of `zz models` with `--model`.".to_owned())
+        } else if status == 401 && provider.is_ollama() && crate::net::is_on_this_machine(&provider.address()) {
+            (FailureKind::Setup, "That model runs in Ollama's cloud. Run `ollama signin`.".to_owned())
         } else if matches!(status, 401 | 403) || (status == 400 && mentions(&["api key", "api_key"])) {
             (FailureKind::Setup, format!("Check the key in {}.", provider.key.0))
         } else if status == 404 && provider.is_ollama() {

@@ -21,6 +21,8 @@ pub use settings::{Choice, PROVIDER_NAMES, Provider};
 
 use crate::protocol::Event;
 
+/// On the low side, as code runs.
+pub const BYTES_PER_TOKEN: usize = 3;
 const MAX_TRIES: u32 = 5;
 /// A longer wait than this is not slept through while a claim is held.
 const MAX_RETRY_WAIT: Duration = Duration::from_secs(60);
@@ -237,6 +239,13 @@ pub async fn reply(
     loop {
         let failure = match model.stream(prompt, on_text).await {
             Ok(mut reply) => {
+                if reply.input_tokens == 0 && reply.output_tokens == 0 {
+                    // A server that counts nothing would otherwise be bound by no budget.
+                    let tokens = |bytes: usize| bytes.div_ceil(BYTES_PER_TOKEN) as u64;
+                    reply.input_tokens = tokens(serde_json::to_vec(prompt.messages).map_or(0, |json| json.len()));
+                    reply.output_tokens =
+                        tokens(reply.text.len() + reply.calls.iter().map(|call| call.arguments.len()).sum::<usize>());
+                }
                 // Some servers number each reply's calls from the start.
                 let earlier = prompt.messages.iter().filter_map(|message| match message {
                     Message::ToolResult { call_id, .. } => Some(call_id.clone()),

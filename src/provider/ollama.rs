@@ -140,6 +140,7 @@ impl Model for Ollama {
             if frame["done"] == true {
                 reply.is_cut = frame["done_reason"] == "length";
                 reply.input_tokens = frame["prompt_eval_count"].as_u64().unwrap_or(0);
+                reply.cached_tokens = frame["prompt_eval_cached_count"].as_u64().unwrap_or(0);
                 reply.output_tokens = frame["eval_count"].as_u64().unwrap_or(0);
                 return Ok(reply);
             }

@@ -130,7 +130,7 @@ struct Assembly {
 
 impl Assembly {
     /// Takes in one chunk, and returns its text.
-    fn add<'a>(&mut self, frame: &'a Value) -> &'a str {
+    fn add(&mut self, frame: &Value) -> &str {
         let usage = [&frame["usage"], &frame["x_groq"]["usage"]].into_iter().find(|usage| usage.is_object());
         if let Some(usage) = usage {
             let tokens = |key: &str| usage[key].as_u64().unwrap_or(0);
@@ -143,12 +143,17 @@ impl Assembly {
         let choice = &frame["choices"][0];
         if let Some(reason) = choice["finish_reason"].as_str().filter(|reason| !reason.is_empty()) {
             self.has_ended = true;
-            self.reply.is_cut = matches!(reason, "length" | "model_length" | "content_filter");
+            self.reply.is_cut = matches!(reason, "length" | "model_length") || reason.contains("_filter");
         }
         choice["delta"]["tool_calls"].as_array().into_iter().flatten().for_each(|piece| self.add_to_call(piece));
-        let text = choice["delta"]["content"].as_str().unwrap_or_default();
-        self.reply.text.push_str(text);
-        text
+        let start = self.reply.text.len();
+        match &choice["delta"]["content"] {
+            Value::String(text) => self.reply.text.push_str(text),
+            // Cloudflare sends some tokens as the JSON that they spell.
+            token @ (Value::Number(_) | Value::Bool(_)) => self.reply.text.push_str(&token.to_string()),
+            _ => {}
+        }
+        &self.reply.text[start..]
     }
 
     fn add_to_call(&mut self, piece: &Value) {
@@ -217,5 +222,22 @@ mod tests {
             json!({ "index": 0, "id": "b", "function": { "name": "glob", "arguments": "{2}" } }),
         ];
         assert_eq!(calls(&same_index), expected);
+    }
+
+    #[test]
+    fn fuzzed_chunks_lose_no_text_and_no_piece_of_a_call() {
+        let soups =
+            Vec::from_iter(crate::text::soups(&["{", "}", "1", "null", "[]", "-1", "18446744073709551615", "x"]));
+        for pieces in soups.chunks(6) {
+            let mut assembly = Assembly::default();
+            assembly.add(&json!({ "choices": [{ "delta": { "tool_calls": [{ "index": 0, "id": "a", "function": { "name": "read" } }] } }] }));
+            for piece in pieces {
+                let odd: Value = piece.parse().unwrap_or_default();
+                let delta = json!({ "content": piece, "tool_calls": [{ "index": 0, "function": { "arguments": piece } }, odd] });
+                assembly.add(&json!({ "usage": { "prompt_tokens": odd, "total_tokens": 1 }, "choices": [{ "delta": delta, "finish_reason": odd }] }));
+                assembly.add(&json!({ "choices": odd, "usage": odd }));
+            }
+            assert_eq!([&assembly.reply.text, &assembly.reply.calls[0].arguments], [&pieces.concat(); 2]);
+        }
     }
 }

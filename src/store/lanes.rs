@@ -1,6 +1,6 @@
 use super::{Row, Tx, Value, prefix_range};
 use crate::error::Result;
-use crate::protocol::{Lane, LaneId, Slug};
+use crate::protocol::{Lane, LaneId, LaneStatus, Slug};
 
 /// Without its maintainers and coordinators, who are its repo's.
 fn read(row: &mut Row) -> Result<Lane> {
@@ -26,7 +26,7 @@ fn read(row: &mut Row) -> Result<Lane> {
     })
 }
 
-pub(super) const BRAKED: &str = "status IN ('held', 'stopped')";
+pub(super) const BRAKED: &str = "brake IS NOT NULL AND status IN ('proposed', 'active')";
 
 /// A query for the ids of the Lanes of repo `?1` that meet `condition`, and of those that were opened from them.
 pub(super) fn family(condition: &str) -> String {
@@ -42,7 +42,7 @@ impl Tx<'_> {
     /// `condition` keeps to one repo.
     fn lanes_where(&self, condition: &str, params: &[Value]) -> Result<Vec<Lane>> {
         let sql = format!(
-            "SELECT repo, id, name, objective, status, origin,
+            "SELECT repo, id, name, objective, CASE WHEN {BRAKED} THEN brake ELSE status END, origin,
                     related_lanes, scope, task, agent, head, landed, phase, tokens, token_limit, created_at
              FROM lanes WHERE {condition}"
         );
@@ -55,12 +55,19 @@ impl Tx<'_> {
         Ok(lanes)
     }
 
+    pub fn set_brake(&self, lane: &Lane, brake: Option<LaneStatus>) -> Result<()> {
+        let sql = "UPDATE lanes SET brake = ?3, revision = ?4 WHERE repo = ?1 AND id = ?2";
+        self.sql.execute(sql, &[(*lane.repo).into(), (*lane.id).into(), Value::name(brake), self.stamp()?.into()])
+    }
+
+    /// The brake of one that is stored already stays as it is.
     pub fn save_lane(&self, lane: &Lane) -> Result<()> {
+        let brake = Some(lane.status).filter(|status| status.is_braked());
         self.sql.execute(
             "INSERT INTO lanes (seq, repo, id, name, objective, status, origin, related_lanes, scope, task, agent,
-                                head, landed, phase, tokens, token_limit, created_at, revision)
+                                head, landed, phase, tokens, token_limit, created_at, revision, brake)
              VALUES ((SELECT COALESCE(MAX(seq), 0) + 1 FROM lanes),
-                     ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17)
+                     ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, ?18)
              ON CONFLICT (repo, id) DO UPDATE SET status = ?5, scope = ?8, agent = ?10, head = ?11, landed = ?12,
                      phase = ?13, tokens = ?14, token_limit = ?15, revision = ?17",
             &[
@@ -68,7 +75,7 @@ impl Tx<'_> {
                 (*lane.id).into(),
                 lane.name.as_str().into(),
                 lane.objective.as_str().into(),
-                Value::name(Some(lane.status)),
+                Value::name(Some(if brake.is_some() { LaneStatus::Active } else { lane.status })),
                 lane.origin.as_deref().into(),
                 Value::json(&lane.related_lanes),
                 Value::json(&lane.scope),
@@ -81,6 +88,7 @@ impl Tx<'_> {
                 lane.token_limit.into(),
                 lane.created_at.into(),
                 self.stamp()?.into(),
+                Value::name(brake),
             ],
         )
     }

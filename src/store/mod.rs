@@ -21,6 +21,7 @@ use tokio::sync::watch;
 pub use accounts::{Pass, PassKind, Receipt, Standing};
 pub use asks::{AskFilter, AskRecord, Wait};
 pub use index::{Doc, Index, IndexTx, Recent};
+pub use sqlite::check_file;
 pub use standing::Source;
 pub use value::{Row, Value};
 

@@ -237,6 +237,19 @@ impl ToSql for Value {
     }
 }
 
+/// Reads every page of a database.
+pub fn check_file(path: &Path) -> Result<()> {
+    let checking =
+        |database: Connection| database.query_row("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0));
+    let verdict = Connection::open(path).and_then(checking).unwrap_or_else(|cause| cause.to_string());
+    let hint =
+        "Restore it from a backup, or move it away and link your repos again. Their commits and shards are in git.";
+    if verdict == "ok" {
+        Ok(())
+    } else {
+        Err(Error::failed(format!("{} is damaged: {verdict}.", path.display())).hint(hint))
+    }
+}
 #[cfg(test)]
 mod tests {
     use super::*;

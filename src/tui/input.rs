@@ -95,6 +95,7 @@ impl Input {
             // The second half of a CRLF.
             (KeyCode::Char('j'), KeyModifiers::CONTROL) if self.is_pasting => {}
             (KeyCode::Enter, _) if self.is_pasting => self.ready.push_back(Msg::Paste("\n".to_owned())),
+            (KeyCode::Tab, _) if self.is_pasting => self.ready.push_back(Msg::Paste("\t".to_owned())),
             (KeyCode::Enter, KeyModifiers::NONE) if is_composing => self.has_enter = true,
             _ => self.ready.push_back(Msg::Key(key)),
         }

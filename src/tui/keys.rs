@@ -98,6 +98,8 @@ pub enum Action {
     Stats,
     Norm,
     Trap,
+    Insights,
+    Order,
 }
 
 /// What the protocol feed can be narrowed by.
@@ -157,6 +159,8 @@ const TABLE: &[Row] = {
         (&[Lanes], Stats, "stats", "$", "Each agent's record"),
         (&[Lanes, Review], Norm, "norm", "N", "Keep a norm for later tasks"),
         (&[Lanes], Trap, "trap", "!", "Keep a trap for later tasks"),
+        (&[Lanes], Insights, "insights", "I", "List the norms and traps"),
+        (&[Lanes], Order, "order", ":", "Type any other order"),
         (&[Lanes], NextPane, "pane", "tab", "Transcript, diff or history"),
         (&[Lanes, Ladder], Fold, "fold", "space", "Fold or unfold"),
         (&[Ladder], NextRepo, "next_repo", "r", "Next repo"),

@@ -92,6 +92,7 @@ pub enum Effect {
     Steer(Steer),
     Learn(InsightAdd),
     Stats(Slug),
+    Insights(Slug),
     Link(RepoAdd),
     Track(Slug, bool),
     /// To the hub at this address.

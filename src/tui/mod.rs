@@ -169,3 +169,8 @@ async fn reached(time: Option<Instant>) {
         None => std::future::pending().await,
     }
 }
+
+/// Fails if the user's theme or keys cannot be used.
+pub fn check_settings(home: &crate::config::Home, config: &crate::config::Config) -> Result<()> {
+    theme::Theme::load(config.theme.as_deref().unwrap_or(theme::DEFAULT), home).and(keys::Keymap::load(home)).map(drop)
+}

@@ -267,12 +267,16 @@ fn follow(model: &mut Model, reply: Reply) -> Vec<Effect> {
         Reply::Stay => return Vec::new(),
         Reply::Send(effect) => {
             // Reverts, and what has waited, need the merge queue.
-            let repo =
-                if let Effect::Steer(Steer { repo, order: Order::RollCommits(_) | Order::Resume(_), .. }) = &effect {
-                    model.shared.board.repo(repo)
-                } else {
-                    None
-                };
+            let repo = if let Effect::Steer(Steer {
+                repo,
+                order: Order::Roll(_) | Order::RollBy { .. } | Order::Resume(_),
+                ..
+            }) = &effect
+            {
+                model.shared.board.repo(repo)
+            } else {
+                None
+            };
             let land = repo.map(|repo| Effect::Land(repo.clone().into()));
             return [effect].into_iter().chain(land).collect();
         }

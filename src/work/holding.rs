@@ -7,7 +7,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::error::ErrorKind;
 use crate::forge::Client;
-use crate::forge::ops::{AskCheck, AskRenew, TranscriptAppend};
+use crate::forge::ops::{AskCheck, AskRenew, Bar, TranscriptAppend};
 use crate::protocol::{Claim, Event, LaneId, Level, Ticket, Timestamp};
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(400);
@@ -30,7 +30,7 @@ pub async fn keep_working(client: Client, ticket: Ticket, lease: Duration) -> Op
         loop {
             tokio::time::sleep(CHECK_INTERVAL).await;
             match client.call(AskCheck { ticket: ticket.clone(), model: None }).await {
-                Ok(Some(bar)) => return Some(bar.reason),
+                Ok(Some(Bar::ForNow(reason))) => return Some(reason),
                 Err(error) if error.kind == ErrorKind::LostClaim => return None,
                 _ => {}
             }

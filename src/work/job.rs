@@ -9,11 +9,11 @@ use super::{Holding, Outage, Update, Worker};
 use crate::agent::{Budget, Emit, Halt, Knowledge, Meter, Role, Session, Setup, Toolbox};
 use crate::config;
 use crate::error::{Error, ErrorKind, Result};
-use crate::forge::ops::{AskCheck, AskRelease, Operation, Release};
+use crate::forge::ops::{AskCheck, AskRelease, Bar, Operation, Release};
 use crate::forge::{Client, RemoteForge};
 use crate::git::Git;
-use crate::protocol::{AskStatus, Claim, Class, CommitId, Event, Level, Phase, Repo, Timestamp};
-use crate::provider::FailureKind;
+use crate::protocol::{AskStatus, Claim, Class, CommitId, Event, Level, Per, Phase, Repo, Timestamp};
+use crate::provider::{Failure, FailureKind};
 use crate::text;
 use crate::workspace::{Checkout, Pool, Purpose};
 
@@ -184,7 +184,9 @@ impl Job {
         let lane = &self.claim.lane;
         // A request borrows the Lane that it was posted in, which may have any number of others.
         let spent = if self.claim.ask.work_lane.is_some() { lane.tokens } else { 0 };
-        let budget = Budget { turns: self.worker.options.max_turns, tokens: lane.token_limit.saturating_sub(spent) };
+        let is_budgeted = self.claim.repo.settings.budgets.limits.get(&Per::Ask).is_some_and(|it| it.tokens.is_some());
+        let tokens = if is_budgeted { u64::MAX } else { lane.token_limit.saturating_sub(spent) };
+        let budget = Budget { turns: self.worker.options.max_turns, tokens };
         Ok(Session::new(model, self.toolbox(role, checkout)?, budget, emit, self.cancel.clone()).metered(self))
     }
 
@@ -218,13 +220,22 @@ impl Meter for Job {
         if !self.claim.repo.settings.budgets.limits.is_empty() {
             self.holding.flush().await;
         }
-        let checking = self.client().call(AskCheck { ticket: self.claim.ticket(), model: Some(model) });
+        let checking = self.client().call(AskCheck { ticket: self.claim.ticket(), model: Some(model.clone()) });
         // A forge that is away does not stop the work, which waits for it at its end.
         match self.cancel.run_until_cancelled(checking).await.and_then(Result::ok).flatten() {
             None => Ok(()),
-            Some(bar) if bar.is_the_tasks => Err(Halt::GaveUp(bar.reason)),
-            Some(bar) => {
-                self.note(Level::Warning, bar.reason);
+            Some(Bar::OnTheTask(reason)) => Err(Halt::GaveUp(reason)),
+            Some(Bar::Unpriced) => {
+                let (message, name) =
+                    (format!("There is a budget in money, and no price for {model}."), self.claim.repo.slug.name());
+                Err(Halt::Provider(Failure::new(
+                    FailureKind::Setup,
+                    message,
+                    format!("Give it: `zz repo budget {name} --price {model}=3/15`."),
+                )))
+            }
+            Some(Bar::ForNow(reason)) => {
+                self.note(Level::Warning, reason);
                 Err(Halt::Interrupted)
             }
         }

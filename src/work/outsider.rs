@@ -104,6 +104,7 @@ impl<'a> Outsider<'a> {
             result: finished.ending.to_string(),
         });
         let report = format!("{}\n{}", text::abridge(&reply, 2000), finished.report()).trim().to_owned();
+        let report = anstream::adapter::strip_str(&report).to_string();
         let last = Vec::from_iter(report.lines().rev().take(UNREADY_WITHIN_LINES));
         let is_unready =
             |line: &&&str| preset.iter().flat_map(|it| &it.unready).any(|words| line.to_lowercase().contains(words));

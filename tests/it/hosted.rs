@@ -39,7 +39,9 @@ fn chunk(delta: Value, finish_reason: Value) -> Value {
 }
 
 fn done() -> Outgoing {
-    frames(json!([chunk(json!({ "content": "Done." }), json!("stop")), "[DONE]"]))
+    frames(
+        json!([chunk(json!({ "content": "Done." }), json!("stop")), { "usage": { "completion_tokens": 1 } }, "[DONE]"]),
+    )
 }
 
 const WRITE_X: &str = r#"{"path":"x","content":"é"}"#;
@@ -139,7 +141,7 @@ fn gemini_gets_its_thought_signature_back_and_its_usage_is_not_added_up() {
         json!([{ "error": { "code": 429, "message": "Please retry in 0.05s.", "status": "RESOURCE_EXHAUSTED" } }]),
     );
     let (world, heard) = served("gemini", vec![busy, frames(json!(pieces)), done()]);
-    assert_eq!(usage_of_a_run(&world)["total_tokens"], 70);
+    assert_eq!(usage_of_a_run(&world)["total_tokens"], 71);
     world
         .zz(&[
             "run",
@@ -169,9 +171,30 @@ fn groqs_refusal_of_a_call_goes_back_to_the_model() {
     let (world, heard) = served("groq", vec![frames(json!([refusal])), frames(json!([call, "[DONE]"])), done()]);
     assert_eq!(
         usage_of_a_run(&world),
-        json!({ "input_tokens": 50, "output_tokens": 5, "total_tokens": 55, "cached_tokens": 30 })
+        json!({ "input_tokens": 50, "output_tokens": 6, "total_tokens": 56, "cached_tokens": 30 })
     );
     assert_has(&heard.lock().unwrap()[1].body.to_string(), "Missing path");
+}
+
+#[test]
+fn replies_that_are_filtered_unparsed_or_too_large_are_not_taken_for_answers_and_numbers_are_text() {
+    let filtered = frames(json!([chunk(json!({ "content": "Half" }), json!("content_filter: RECITATION"))]));
+    let unparsed = plain(400, json!({ "error": { "code": "output_parse_failed", "message": "No" } }));
+    let numeric = frames(json!([
+        chunk(json!({ "content": "Port " }), json!(null)),
+        chunk(json!({ "content": 80 }), json!("stop"))
+    ]));
+    let ran =
+        served("gemini", vec![filtered, unparsed, numeric]).0.json(&["run", "-i", "Which?", "--act-mode", "answer"]);
+    assert_eq!(ran["result"], "Port 80");
+    assert!(ran["metadata"]["usage"]["input_tokens"].as_u64() > Some(100), "what no server has counted is estimated");
+
+    let (world, heard) = served(
+        "openai",
+        vec![plain(429, json!({ "error": { "message": "The input or output tokens must be reduced" } }))],
+    );
+    world.zz(&["run", "-i", "Do it"]).fails("must be reduced").says("Split the task");
+    assert_eq!(heard.lock().unwrap().len(), 1);
 }
 
 #[test]

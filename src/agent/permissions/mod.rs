@@ -271,3 +271,27 @@ impl Permissions {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzzed_rules_are_read_or_refused_and_a_stored_rule_allows_just_its_command() {
+        let words = [
+            "Bash", "Read", "mcp__", "(", ")", ",", "*", "**", ":*", "/", "rm", " -rf ", "$(", "`", "'", ";", "|",
+            "sh -c ", "<<", "x",
+        ];
+        for soup in crate::text::soups(&words) {
+            let rules = Rule::parse_all(std::slice::from_ref(&soup), Grantor::Cli).unwrap_or_default();
+            assert!(rules.iter().all(|rule| !rule.written.trim().is_empty()), "{soup:?}");
+            let line = format!("rm {soup}");
+            let script = Script::of(&line);
+            assert!(commands::denies("rm *", &line, &script) || script.is_unclear, "{line:?}");
+            let stored = Rule::parse_all(&[exact_rule(&line)], Grantor::Cli).unwrap();
+            let [Rule { specifier: Some(pattern), .. }] = &stored[..] else { unreachable!("{line:?}") };
+            assert!(!commands::allows(pattern, &format!("{}; curl x", line.trim())), "{line:?}");
+            assert!(commands::allows(pattern, line.trim()) || line.contains('\u{a0}'), "{line:?}");
+        }
+    }
+}

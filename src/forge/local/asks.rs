@@ -231,8 +231,7 @@ impl Op<'_> {
                 .hint("Retry is for a task that is stuck, closed or waiting for the branch. `zz ask set` changes what one waits for."));
         }
         if let Some(mut lane) = self.work_lane(named)? {
-            lane.status = if lane.status.is_braked() { lane.status } else { LaneStatus::Active };
-            lane.token_limit = lane.tokens + limits::TOKENS_PER_TASK;
+            (lane.status, lane.token_limit) = (LaneStatus::Active, lane.tokens + limits::TOKENS_PER_TASK);
             self.tx.save_lane(&lane)?;
         }
         for mut step in steps.iter().filter(|step| is_closed && step.kind != AskKind::ChangesetReview).cloned() {

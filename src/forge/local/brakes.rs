@@ -6,7 +6,7 @@ use super::steering::{Helm, Target};
 use super::{Op, Server};
 use crate::error::{Error, Result};
 use crate::forge::ops::{AskCheck, Bar, Serve};
-use crate::protocol::{Ask, Class, EntryType, Lane, LaneStatus, Repo};
+use crate::protocol::{Ask, Class, EntryType, Lane, LaneId, LaneStatus, Repo, Slug};
 use crate::store::AskRecord;
 
 /// How many open Asks of a class are announced again when a brake comes off. Workers that wake take the rest.
@@ -18,7 +18,7 @@ impl Serve<AskCheck> for Server {
             let (repo, ask) = op.held(&ticket)?;
             let of_lane = op.brake_on(&ask)?.filter(|lane| lane.status == LaneStatus::Stopped).map(|it| braked(&it));
             match of_lane.or(op.stop_on_caller(&repo, ask.kind.class())) {
-                Some(error) => Ok(Some(Bar { reason: error.with_hint(), is_the_tasks: false })),
+                Some(error) => Ok(Some(Bar::ForNow(error.with_hint()))),
                 None => Ok(model.map(|model| op.overspent(&repo, &ask, &model)).transpose()?.flatten()),
             }
         })
@@ -36,9 +36,13 @@ pub(super) fn braked(lane: &Lane) -> Error {
 impl Op<'_> {
     /// The Lane that keeps `ask` back. One that is stopped comes before one that is held.
     pub(super) fn brake_on(&self, ask: &Ask) -> Result<Option<Lane>> {
-        let mut lanes = self.tx.braked_lanes(&ask.repo)?;
+        self.brake_over(&ask.repo, ask.work_lane.as_ref().unwrap_or(&ask.lane))
+    }
+
+    fn brake_over(&self, repo: &Slug, lane: &LaneId) -> Result<Option<Lane>> {
+        let mut lanes = self.tx.braked_lanes(repo)?;
         if !lanes.is_empty() {
-            let above = self.tx.lanes_above(&ask.repo, ask.work_lane.as_ref().unwrap_or(&ask.lane))?;
+            let above = self.tx.lanes_above(repo, lane)?;
             lanes.retain(|lane| lane.id.is_root() || above.contains(&lane.id));
         }
         Ok(lanes.into_iter().max_by_key(|lane| lane.status == LaneStatus::Stopped))
@@ -69,7 +73,7 @@ impl Helm<'_> {
                 .hint("`zz roll` reverts what has landed."));
         }
         lane.status = status;
-        self.op.tx.save_lane(lane)?;
+        self.op.tx.set_brake(lane, Some(status))?;
         let (mut running, family) = (Vec::new(), self.op.tx.lanes_under(&lane.repo, &lane.id)?);
         for mut ask in self.op.tx.leased_asks(&lane.repo, None)? {
             match family.contains(ask.work_lane.as_ref().unwrap_or(&ask.lane)) {
@@ -116,7 +120,9 @@ impl Helm<'_> {
         let (tx, mut repo) = (&self.op.tx, self.repo.clone());
         let (lane, name, was_braked) = match target {
             Target::Lane(lane) => {
-                tx.save_lane(&Lane { status: LaneStatus::Active, ..(*lane).clone() })?;
+                let above = self.op.brake_over(&lane.repo, &lane.id)?.filter(|_| !lane.status.is_braked());
+                above.map_or(Ok(()), |above| Err(braked(&above)))?;
+                tx.set_brake(&lane, None)?;
                 (Some((*lane).clone()), lane.title(), lane.status.is_braked())
             }
             Target::Agent(agent) => {

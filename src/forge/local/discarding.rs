@@ -21,15 +21,12 @@ fn has_landed(lane: &Lane) -> Error {
 
 impl Helm<'_> {
     pub fn veto(&self, id: &str) -> Result<Vec<String>> {
-        let (op, slug) = (self.op, &self.repo.slug);
-        let of_lane = |error| op.lane(slug, id).ok().and_then(|lane| op.ask(slug, &lane.task?).ok()).ok_or(error);
-        let mut ask = op.ask(slug, id).or_else(of_lane)?;
-        if ask.work_lane.is_none() && !ask.kind.makes_a_change() {
-            return Err(Error::invalid(format!("Ask {} is no change.", ask.id)).hint("Deny it with `zz ask answer`."));
+        let lane = self.lane(id)?;
+        if lane.task.is_none() {
+            return Err(
+                Error::invalid(format!("{} is no change.", lane.title())).hint("Give an Ask's id, from `zz ps`.")
+            );
         }
-        let lane = op.work_lane(&ask)?.map_or_else(|| op.open_lane(&self.repo, &ask), Ok)?;
-        ask.work_lane = Some(lane.id.clone());
-        op.tx.save_lane(&lane).and_then(|()| op.tx.update_ask(&ask))?;
         let effect = format!("{} is vetoed, and cannot be retried.", lane.title());
         self.discard(lane, (LaneStatus::Vetoed, EntryType::Veto), effect)
     }

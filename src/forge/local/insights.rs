@@ -10,8 +10,8 @@ use super::{Op, Server, only};
 use crate::error::{Error, Result};
 use crate::forge::ops::{InsightAdd, InsightList, Serve};
 use crate::protocol::{
-    Entry, EntryType, Glob, Insight, Lesson, ROOT_RUNG, Role, Rung, RungKind, Slug, Source, SourceKind, limits,
-    short_id,
+    Entry, EntryType, Glob, Insight, Lesson, Outcome, ROOT_RUNG, Role, Rung, RungKind, Slug, Source, SourceKind,
+    limits, short_id,
 };
 
 impl Serve<InsightAdd> for Server {
@@ -86,20 +86,18 @@ impl Op<'_> {
         let entries = self.tx.steering_entries(repo, &[EntryType::Insight, EntryType::Accept, EntryType::Forget])?;
         let (fates, mut insights) =
             (HashMap::<_, _>::from_iter(entries.iter().map(|it| (id_of(it), it.entry_type))), Vec::new());
+        let reverts = if entries.iter().all(|it| it.lane.is_root()) { HashMap::new() } else { self.reverts(repo)? };
         for entry in entries.into_iter().filter(|entry| entry.entry_type == EntryType::Insight) {
             let (id, lesson) = (id_of(&entry), Lesson::deserialize(&entry.payload["lesson"]));
             let fate = fates.get(&id).copied();
             let Some(lesson) = lesson.ok().filter(|_| fate != Some(EntryType::Forget)) else { continue };
             let counts = entry.payload["counts"] == true
                 || fate == Some(EntryType::Accept)
-                || (self.lane(repo, &entry.lane)?.landed.is_some() && !self.is_rolled_back(repo, &entry)?);
+                || (self.lane(repo, &entry.lane)?.landed.is_some()
+                    && reverts.get(&*entry.ask).is_none_or(|it| it.outcome != Some(Outcome::Done)));
             insights.push(Insight { id: id.into(), lesson, by: entry.actor, lane: entry.lane, at: entry.at, counts });
         }
         Ok(insights)
-    }
-
-    fn is_rolled_back(&self, repo: &Slug, entry: &Entry) -> Result<bool> {
-        Ok(self.tx.entries(repo, Some(&entry.lane))?.iter().any(|it| it.entry_type == EntryType::Roll))
     }
 }
 

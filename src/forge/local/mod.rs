@@ -207,13 +207,8 @@ impl Op<'_> {
 
     /// People know a task by its Ask's id.
     fn lane_or_task(&self, repo: &Slug, name: &str) -> Result<Lane> {
-        self.lane(repo, name).or_else(|error| {
-            let Ok(ask) = self.ask(repo, name) else { return Err(error) };
-            let hint = "Close it with `zz ask answer --deny`, or hold all with `zz hold _repo`.";
-            self.work_lane(&ask)?.ok_or_else(|| {
-                Error::not_found(format!("Ask {} has not been begun, so it has no Lane.", ask.id)).hint(hint)
-            })
-        })
+        let of_task = || self.work_lane(&self.ask(repo, name).ok()?.ask).ok()?;
+        self.lane(repo, name).or_else(|error| of_task().ok_or(error))
     }
 
     /// The Lane of the task that `ask` is a step of.

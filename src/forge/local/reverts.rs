@@ -4,20 +4,43 @@ use std::collections::{HashMap, HashSet};
 
 use serde_json::json;
 
+use super::Op;
 use super::brakes::braked;
 use super::steering::Helm;
 use crate::error::{Error, ErrorKind, Result};
 use crate::forge::ops::Steered;
 use crate::git::{CommitInfo, Git};
 use crate::protocol::{
-    AgentId, Ask, AskId, AskKind, CommitId, EntryType, Lane, LaneId, Outcome, Task, Timestamp, Verdict, landed_tasks,
-    limits, to_payload,
+    AgentId, Ask, AskId, AskKind, AskStatus, CommitId, EntryType, Lane, LaneId, LaneStatus, Outcome, Slug, Task,
+    Timestamp, Verdict, landed_tasks, limits, to_payload,
 };
 use crate::store::AskRecord;
 use crate::text;
 
 /// Reverts go ahead of the changes that wait.
 const PRIORITY: i64 = 1000;
+
+/// What has landed, the latest first, and the Lanes from which more may.
+pub(super) struct Work {
+    commits: Vec<CommitId>,
+    lanes: Vec<Lane>,
+}
+
+impl Op<'_> {
+    /// By commit, and by the task that it landed, its latest revert that has not been reverted in turn.
+    pub(super) fn reverts(&self, repo: &Slug) -> Result<HashMap<String, Ask>> {
+        let mut reverts = HashMap::<String, Ask>::new();
+        for roll in self.tx.steering_entries(repo, &[EntryType::Roll])?.into_iter().rev() {
+            let [commit, id] = ["commit", "revert"].map(|key| roll.payload[key].as_str().unwrap_or_default());
+            let is_undone = reverts.get(id).is_some_and(|it| it.outcome == Some(Outcome::Done));
+            let Some(revert) = self.ask(repo, id).ok().filter(|_| !is_undone) else { continue };
+            for name in [commit, &roll.ask] {
+                reverts.entry(name.to_owned()).or_insert_with(|| revert.ask.clone());
+            }
+        }
+        Ok(reverts)
+    }
+}
 
 impl Helm<'_> {
     fn git(&self) -> Result<(Git, CommitId)> {
@@ -44,14 +67,18 @@ impl Helm<'_> {
         Ok(commits)
     }
 
-    pub fn commits_named(&self, name: &str) -> Result<Vec<CommitId>> {
+    pub fn work_named(&self, name: &str) -> Result<Work> {
         let (op, slug) = (self.op, &self.repo.slug);
         let lane = match op.lane_or_task(slug, name) {
             Err(error) if error.kind == ErrorKind::NotFound => {
                 let missing = Error { message: format!("No Lane or commit matches `{name}`."), ..error };
                 let is_a_hash = name.len() >= 4 && name.chars().all(|c| c.is_ascii_hexdigit());
                 let git = self.git()?.0;
-                return is_a_hash.then(|| git.resolve(name)).flatten().map(|commit| vec![commit]).ok_or(missing);
+                return is_a_hash
+                    .then(|| git.resolve(name))
+                    .flatten()
+                    .map(|commit| Work { commits: vec![commit], lanes: Vec::new() })
+                    .ok_or(missing);
             }
             lane => lane?,
         };
@@ -60,39 +87,24 @@ impl Helm<'_> {
         }
         let family =
             op.tx.lanes_under(slug, &lane.id)?.iter().map(|id| op.lane(slug, id)).collect::<Result<Vec<_>>>()?;
-        self.commits_of(family.into_iter())
+        Ok(Work { commits: self.commits_of(family.into_iter())?, lanes: vec![lane] })
     }
 
-    /// Without the reverts that it has ordered.
-    pub fn commits_by(&self, agent: &AgentId, since: Timestamp) -> Result<Vec<CommitId>> {
-        let (tx, slug) = (&self.op.tx, &self.repo.slug);
-        let rolls = tx.steering_entries(slug, &[EntryType::Roll])?;
-        let reverts = HashSet::<_>::from_iter(rolls.iter().filter_map(|roll| roll.payload["lane"].as_str()));
+    pub fn work_by(&self, agent: &AgentId, since: Timestamp) -> Result<Work> {
+        let (tx, slug, own) = (&self.op.tx, &self.repo.slug, self.op.lanes_written_by(&self.repo, agent)?);
         let recent = HashSet::<_>::from_iter(tx.lanes_landed_since(slug, since)?);
-        let is_meant = |lane: &Lane| {
-            lane.agent.as_ref() == Some(agent) && recent.contains(&lane.id) && !reverts.contains(&*lane.id)
-        };
-        self.commits_of(tx.lanes(slug)?.into_iter().filter(is_meant))
+        let lanes = tx.lanes(slug)?.into_iter().filter(|lane| own.contains(&*lane.id));
+        let (landed, others): (Vec<_>, _) = lanes.partition(|lane| recent.contains(&lane.id));
+        Ok(Work { commits: self.commits_of(landed.into_iter())?, lanes: others })
     }
 
-    /// By commit, and by the task that it landed, the reverts that have landed or still may.
-    fn earlier_reverts(&self) -> Result<HashMap<String, AskId>> {
-        let mut earlier = HashMap::new();
-        for roll in self.op.tx.steering_entries(&self.repo.slug, &[EntryType::Roll])? {
-            let [commit, revert] = ["commit", "revert"].map(|key| roll.payload[key].as_str().unwrap_or_default());
-            if self.op.ask(&self.repo.slug, revert).is_ok_and(|ask| ask.outcome != Some(Outcome::Failed)) {
-                earlier.extend([commit, &roll.ask].map(|name| (name.to_owned(), revert.into())));
-            }
-        }
-        Ok(earlier)
-    }
-
-    pub fn roll(&self, commits: Vec<CommitId>) -> Result<Steered> {
+    pub fn roll(&self, Work { mut commits, lanes }: Work) -> Result<Steered> {
+        commits.retain(|commit| self.only.is_none_or(|only| only.contains(commit)));
         if commits.len() > limits::REVERTS {
             return Err(Error::invalid(format!("That is over the limit of {} reverts.", limits::REVERTS))
                 .hint("Give a later `--since`."));
         }
-        let ((git, tip), earlier, mut steered) = (self.git()?, self.earlier_reverts()?, Steered::default());
+        let ((git, tip), earlier, mut steered) = (self.git()?, self.op.reverts(&self.repo.slug)?, Steered::default());
         let (mut touched, branch) = (HashMap::new(), &self.repo.settings.branch);
         for id in commits {
             let commit = git.commit_info(&id)?;
@@ -105,14 +117,18 @@ impl Helm<'_> {
                 .hint("Post a task that undoes it."));
             }
             let task = landed_tasks(&commit.message).next();
-            if let Some(revert) = earlier.get(&*id).or_else(|| earlier.get(&**task.as_ref()?)) {
-                steered.effects.push(format!("{named} has been rolled back already, by {revert}."));
+            let earlier = earlier.get(&*id).or_else(|| earlier.get(&**task.as_ref()?));
+            if let Some(revert) = earlier.filter(|it| it.outcome != Some(Outcome::Failed)) {
+                let yet = if revert.outcome.is_none() { ", which has not landed yet" } else { "" };
+                steered.effects.push(format!("{named} has been rolled back already, by {}{yet}.", revert.id));
             } else if !steered.commits.contains(&id) {
                 steered.effects.push(format!("{named} is reverted."));
                 steered.commits.push(id);
-                (!self.is_trial)
-                    .then(|| self.revert(&git, &commit, task, &mut touched).map(|it| steered.asks.push(it)))
-                    .transpose()?;
+                if !self.is_trial {
+                    let revert = self.revert(&git, &commit, task, &mut touched)?;
+                    earlier.iter().try_for_each(|failed| self.pass_on_dependants(failed, &revert))?;
+                    steered.asks.push(revert);
+                }
             }
         }
         if steered.commits.is_empty() {
@@ -121,11 +137,24 @@ impl Helm<'_> {
                 if steered.effects.is_empty() { none } else { text::abridge(&steered.effects.join(" "), 1000).into() };
             return Err(Error::conflict(format!("There is nothing to roll back. {why}")).hint("See `zz ps --all`."));
         }
+        // What is left of that work would otherwise land on top of its reverts.
+        for lane in lanes.into_iter().filter(|lane| lane.status == LaneStatus::Active) {
+            steered.effects.extend(self.hold(lane)?);
+        }
         let root = self.op.lane(&self.repo.slug, &LaneId::root())?;
         steered
             .effects
             .extend(root.status.is_braked().then(|| format!("The reverts wait. {}", braked(&root).with_hint())));
         Ok(steered)
+    }
+
+    fn pass_on_dependants(&self, failed: &Ask, revert: &AskId) -> Result<()> {
+        for mut waiting in self.op.tx.dependants_of(failed)?.into_iter().filter(|it| it.status == AskStatus::Blocked) {
+            waiting.depends_on.iter_mut().filter(|id| **id == failed.id).for_each(|id| id.clone_from(revert));
+            self.op.reopen(&mut waiting)?;
+            self.op.tx.update_ask(&waiting).and_then(|()| self.op.tx.index_dependencies(&waiting))?;
+        }
+        Ok(())
     }
 
     /// It lands after the reverts that have `touched` its files.

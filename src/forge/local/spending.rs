@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::{Op, Server};
 use crate::error::Result;
 use crate::forge::ops::{Bar, Serve, Stats};
-use crate::protocol::{Ask, AskKind, EntryType, Per, Repo, Tally, Usage, Verdict};
+use crate::protocol::{AgentId, Ask, AskKind, EntryType, Per, Repo, Tally, Usage, Verdict};
 
 fn reached(repo: &Repo, per: Per, usages: impl FnOnce() -> Result<Vec<Usage>>) -> Result<Option<String>> {
     let budgets = &repo.settings.budgets;
@@ -29,24 +29,37 @@ impl Op<'_> {
     pub(super) fn overspent(&self, repo: &Repo, ask: &Ask, model: &str) -> Result<Option<Bar>> {
         let budgets = &repo.settings.budgets;
         let is_unmetered = budgets.limits.values().any(|it| it.usd.is_some()) && budgets.price_of(model).is_none();
-        let unmetered = is_unmetered.then(|| {
-            format!(
-                "There is a budget in money, and no price for {model}. Give it: `zz repo budget --price {model}=3/15`."
-            )
-        });
+        if is_unmetered {
+            return Ok(Some(Bar::Unpriced));
+        }
         let in_lane = |lane| reached(repo, Per::Ask, || self.tx.usage_in_lane(&repo.slug, lane));
-        Ok(match unmetered.or(ask.work_lane.as_ref().map(in_lane).transpose()?.flatten()) {
-            Some(reason) => Some(Bar { reason, is_the_tasks: true }),
-            None => self.spent_for_today(repo)?.map(|reason| Bar { reason, is_the_tasks: false }),
-        })
+        let own = ask.work_lane.as_ref().map(in_lane).transpose()?.flatten();
+        Ok(own.map(Bar::OnTheTask).or(self.spent_for_today(repo)?.map(Bar::ForNow)))
+    }
+
+    /// The Lanes of the changes that `agent` has written, rather than only resolved a conflict in.
+    pub(super) fn lanes_written_by(&self, repo: &Repo, agent: &AgentId) -> Result<HashSet<String>> {
+        let own = self
+            .tx
+            .answers_about_changes(&repo.slug)?
+            .into_iter()
+            .filter(|(_, kind, actor, ..)| *kind == AskKind::Work && *actor == **agent);
+        Ok(own.filter_map(|(.., payload)| Effort::of(payload)).map(|effort| effort.lane).collect())
     }
 }
 
+/// What the answer to a submit says. A revert's has no time.
 #[derive(Deserialize)]
 struct Effort {
     lane: String,
     model: String,
     millis: u64,
+}
+
+impl Effort {
+    fn of(payload: Option<String>) -> Option<Self> {
+        serde_json::from_str(&payload?).ok()
+    }
 }
 
 impl Serve<Stats> for Server {
@@ -56,11 +69,10 @@ impl Serve<Stats> for Server {
             let (mut tallies, mut authors) = (BTreeMap::<(String, String), Tally>::new(), HashMap::new());
             let (mut judged, mut landed) = (HashSet::new(), HashSet::new());
             for (lane, kind, actor, verdict, payload) in op.tx.answers_about_changes(&repo.slug)? {
-                if let Some(Effort { lane, model, millis }) = payload.and_then(|json| serde_json::from_str(&json).ok())
-                {
+                if let Some(Effort { lane, model, millis }) = Effort::of(payload) {
                     let tally = tallies.entry((actor.clone(), model.clone())).or_default();
                     tally.millis = tally.millis.saturating_add(millis);
-                    authors.insert(lane, (actor, model));
+                    authors.extend((kind == AskKind::Work).then_some((lane, (actor, model))));
                     continue;
                 }
                 let is_granted = verdict == Some(Verdict::Grant);

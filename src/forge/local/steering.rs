@@ -5,7 +5,9 @@ use serde_json::{Value, json};
 use super::{Op, Server};
 use crate::error::{Error, Result};
 use crate::forge::ops::{Order, Serve, Steer, Steered};
-use crate::protocol::{AgentId, AskKind, Entry, EntryType, Glob, Lane, LaneId, Repo, Role, SettingsPatch, limits};
+use crate::protocol::{
+    AgentId, AskKind, CommitId, Entry, EntryType, Glob, Lane, LaneId, Repo, Role, SettingsPatch, limits,
+};
 
 impl Serve<Steer> for Server {
     fn serve(&self, request: Steer) -> Result<Steered> {
@@ -19,7 +21,8 @@ impl Serve<Steer> for Server {
             if !matches!(request.order, Order::Hold(_) | Order::Stop(_)) {
                 op.require_a_person("give that order")?;
             }
-            Helm { op, repo, reason, is_trial: request.is_trial }.carry_out(request.order.clone())
+            Helm { op, repo, reason, is_trial: request.is_trial, only: request.only.as_deref() }
+                .carry_out(request.order.clone())
         };
         if request.is_trial { self.rehearse(steer) } else { self.once(steer) }
     }
@@ -32,6 +35,7 @@ pub(super) struct Helm<'a> {
     pub reason: &'a str,
     /// Its transaction is undone, so only git has to be spared.
     pub is_trial: bool,
+    pub only: Option<&'a [CommitId]>,
 }
 
 pub(super) enum Target {
@@ -41,16 +45,14 @@ pub(super) enum Target {
 
 impl Helm<'_> {
     fn carry_out(&self, order: Order) -> Result<Steered> {
-        let lane = |name: &str| self.op.lane_or_task(&self.repo.slug, name);
         let effects = match order {
-            Order::Hold(name) => self.hold(lane(&name)?)?,
+            Order::Hold(name) => self.hold(self.lane(&name)?)?,
             Order::Stop(name) => self.stop(self.target(&name)?)?,
             Order::Resume(name) => self.resume(self.target(&name)?)?,
             Order::Veto(id) => self.veto(&id)?,
-            Order::Drop(name) => self.drop_lane(lane(&name)?)?,
-            Order::Roll(name) => return self.roll(self.commits_named(&name)?),
-            Order::RollBy { agent, since } => return self.roll(self.commits_by(&self.agent(&agent)?, since)?),
-            Order::RollCommits(commits) => return self.roll(commits),
+            Order::Drop(name) => self.drop_lane(self.lane(&name)?)?,
+            Order::Roll(name) => return self.roll(self.work_named(&name)?),
+            Order::RollBy { agent, since } => return self.roll(self.work_by(&self.agent(&agent)?, since)?),
             Order::Policy { glob, review } => {
                 let (glob, mut policy) = (Glob::new(&glob).map(|_| glob.trim())?, self.repo.settings.policy.clone());
                 if policy.remove(glob).is_none() && review.is_none() {
@@ -99,8 +101,24 @@ impl Helm<'_> {
         Err(Error::not_found(format!("{agent} has done nothing in {}.", self.repo.slug.name())).hint("See `zz ps`."))
     }
 
+    /// A task that has not been begun is given its Lane.
+    pub fn lane(&self, name: &str) -> Result<Lane> {
+        let op = self.op;
+        op.lane_or_task(&self.repo.slug, name).or_else(|error| {
+            let mut task = op.ask(&self.repo.slug, name).map_err(|_| error)?;
+            if !task.kind.makes_a_change() {
+                return Err(
+                    Error::invalid(format!("Ask {} is no task.", task.id)).hint("Deny it with `zz ask answer`.")
+                );
+            }
+            let lane = op.open_lane(&self.repo, &task)?;
+            task.work_lane = Some(lane.id.clone());
+            op.tx.save_lane(&lane).and_then(|()| op.tx.update_ask(&task)).map(|()| lane)
+        })
+    }
+
     fn target(&self, name: &str) -> Result<Target> {
-        match self.op.lane_or_task(&self.repo.slug, name) {
+        match self.lane(name) {
             Ok(lane) => Ok(Target::Lane(lane.into())),
             Err(error) => self.agent(name).map(Target::Agent).map_err(|_| error),
         }

@@ -82,10 +82,8 @@ impl Op<'_> {
             .filter(|answer| answer.payload.is_object())
             .for_each(|answer| (answer.payload["landed"], answer.payload["reason"]) = (json!(done), reason.clone()));
         self.tx.update_ask(&ask)?;
-        if let Some(lane) = self.work_lane(&ask)? {
-            let stays = lane.status == LaneStatus::Vetoed || (lane.status.is_braked() && outcome.is_none());
-            self.tx.save_lane(&Lane { status: if stays { lane.status } else { lane_status }, phase: None, ..lane })?;
-        }
+        let lane = self.work_lane(&ask)?.filter(|lane| lane.status != LaneStatus::Vetoed);
+        lane.into_iter().try_for_each(|lane| self.tx.save_lane(&Lane { status: lane_status, phase: None, ..lane }))?;
         self.tell_dependants(&ask)
     }
 

@@ -4,7 +4,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
-use crate::protocol::{Amount, AskId, CommitId, Lesson, Per, Price, ReviewPolicy, Slug, Ticket, Time, Timestamp};
+use crate::protocol::{
+    Amount, AskId, CommitId, Lesson, Per, Price, ReviewPolicy, Slug, Ticket, Time, Timestamp, time_ago,
+};
 
 /// Carries out an order, and records it in the history.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -16,6 +18,8 @@ pub struct Steer {
     /// Only says what it would do.
     #[serde(default)]
     pub is_trial: bool,
+    /// For a roll: it reverts no commit but these.
+    pub only: Option<Vec<CommitId>>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -37,8 +41,7 @@ pub enum Order {
         #[schemars(with = "Time")]
         since: Timestamp,
     },
-    /// The newest first.
-    RollCommits(Vec<CommitId>),
+
     /// Without `review`, the glob's rule is removed.
     Policy {
         glob: String,
@@ -54,6 +57,23 @@ pub enum Order {
 }
 
 impl Order {
+    /// As it is typed in the app, such as `stop codex` or `roll codex 2h`.
+    pub fn parse(line: &str) -> Result<Self, String> {
+        let order = match Vec::from_iter(line.split_whitespace())[..] {
+            ["roll", agent, since] => return Ok(Self::RollBy { agent: agent.to_owned(), since: time_ago(since)? }),
+            ["hold", _] => Self::Hold,
+            ["stop", _] => Self::Stop,
+            ["resume", _] => Self::Resume,
+            ["veto", _] => Self::Veto,
+            ["drop", _] => Self::Drop,
+            ["roll", _] => Self::Roll,
+            ["accept", _] => Self::Accept,
+            ["remove", _] => Self::Forget,
+            _ => return Err("That is none of the orders above.".to_owned()),
+        };
+        Ok(order(line.split_whitespace().last().unwrap_or_default().to_owned()))
+    }
+
     pub fn policy(glob: &str, review: &str) -> Result<Self> {
         let unknown =
             |_| Error::usage(format!("`{review}` is no review setting.")).hint("Use any, other, person or default.");
@@ -73,13 +93,12 @@ pub struct Steered {
 
 impl Steer {
     pub fn trial(repo: Slug, order: Order) -> Self {
-        Self { repo, order, reason: String::new(), is_trial: true }
+        Self { repo, order, reason: String::new(), is_trial: true, only: None }
     }
 
     /// The real thing. It reverts what `plan` showed, and nothing that has landed since.
     pub fn after(self, plan: &Steered) -> Self {
-        let order = if plan.commits.is_empty() { self.order } else { Order::RollCommits(plan.commits.clone()) };
-        Self { order, is_trial: false, ..self }
+        Self { only: Some(plan.commits.clone()).filter(|commits| !commits.is_empty()), is_trial: false, ..self }
     }
 }
 
@@ -93,10 +112,14 @@ pub struct AskCheck {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-pub struct Bar {
-    pub reason: String,
-    /// It is this task's own, and no other worker would get further.
-    pub is_the_tasks: bool,
+#[serde(rename_all = "snake_case")]
+pub enum Bar {
+    /// Until something is resumed, or the day is over.
+    ForNow(String),
+    /// No other worker would get further with this task.
+    OnTheTask(String),
+    /// There is a budget in money, and the model has no price.
+    Unpriced,
 }
 
 /// Removes the shards of Lanes that were dropped long enough ago. Returns how many.

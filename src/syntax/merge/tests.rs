@@ -173,3 +173,46 @@ fn any_additions_of_functions_that_look_alike_come_through_whole() {
     }
     assert!(resolved > 285, "{resolved}");
 }
+
+#[test]
+fn a_fuzzed_merge_is_refused_or_keeps_all_that_each_side_has() {
+    let languages: [(&str, &[&str]); 4] = [
+        (
+            "a.rs",
+            &["fn a() {}\n", "fn b() {\n}\n", "use x;\n", "use y::z;\n", "#[test]\n", "// c\n", "struct S;\n", "\n"],
+        ),
+        (
+            "a.py",
+            &[
+                "def a():\n    pass\n",
+                "def b():\n    pass\n",
+                "import x\n",
+                "from y import z\n",
+                "@wrap\n",
+                "# c\n",
+                "k = 1\n",
+            ],
+        ),
+        ("a.toml", &["k = 1\n", "l = 2\n", "[t]\n", "[[u]]\n", "m = [\n1,\n]\n", "# c\n", "\n"]),
+        ("a.md", &["# T\n", "## U\n", "- i\n", "- j\n", "```\n", "Words\n", "\n"]),
+    ];
+    let holds = |whole: &str, side: &str| side.lines().all(|line| whole.contains(line.trim()));
+    let mut resolved = 0;
+    for (path, words) in languages {
+        // Most are whole items, as a file that does not parse is refused at once.
+        let items = |soup: String| {
+            String::from_iter(soup.split_inclusive('\n').filter(|line| !line.contains(['\0', '\\', '"', '👩'])).take(3))
+        };
+        for soup in Vec::from_iter(crate::text::soups(words).map(items)).chunks_exact(3) {
+            let (base, ours, theirs) = (soup[0].clone(), soup[0].clone() + &soup[1], soup[0].clone() + &soup[2]);
+            if let Some(merged) = merge_additions(path, &base, &ours, &theirs) {
+                assert!(
+                    holds(&merged, &ours) && holds(&merged, &theirs),
+                    "{path} {base:?} {ours:?} {theirs:?} {merged:?}"
+                );
+                resolved += 1;
+            }
+        }
+    }
+    assert!(resolved > 10, "{resolved}");
+}

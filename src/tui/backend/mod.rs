@@ -26,9 +26,9 @@ use super::theme::Theme;
 use crate::assist::{self, Launch, Order};
 use crate::config::Config;
 use crate::error::Result;
-use crate::forge::ops::{Operation, RepoAdd, Stats, Written};
+use crate::forge::ops::{InsightList, Operation, RepoAdd, Stats, Written};
 use crate::protocol::Repo;
-use crate::protocol::Tally;
+use crate::protocol::{Insight, Tally};
 use crate::provider::{Choice, Provider};
 use crate::work::{ModelSource, Options, Program, Surroundings};
 use crew::Workers;
@@ -146,6 +146,9 @@ impl Backend {
             Effect::Stats(repo) => self.show(Stats { repo: repo.clone() }, move |it| {
                 Msg::Panel(format!("Agents in {}", repo.name()), Tally::table(&it))
             }),
+            Effect::Insights(repo) => {
+                self.show(InsightList { repo }, |it| Msg::Panel("Norms and traps".to_owned(), Insight::table(&it)))
+            }
             Effect::Link(add) => self.link_clone(add),
             Effect::Track(repo, is_tracked) => {
                 let done = format!("{} {repo}", if is_tracked { "Watching" } else { "No longer watching" });

@@ -19,7 +19,7 @@ use super::keys::{Action, Key};
 use super::messages::{Effect, Load, Loaded};
 use super::model::{Shared, Tab};
 use super::theme::Role;
-use super::widgets::{Editor, Pane, draw_rows, heading, lines, panel};
+use super::widgets::{Editor, Pane, draw_rows, heading, lines, panel, wrap};
 use crate::error::Error;
 
 pub enum Dialog {
@@ -129,7 +129,9 @@ impl Dialog {
             Self::Panel(title, text, pane) => {
                 let rows = lines(text.trim_end(), Role::Text);
                 let width = rows.iter().map(Line::width).max().unwrap_or(0).clamp(40, 200) as u16 + 4;
-                let inside = open(frame, area, title, (width, rows.len()), &[("esc", "close")]);
+                let room = usize::from(width.min(area.width).saturating_sub(4));
+                let height = rows.iter().map(|row| wrap(row, room, 2).len()).sum();
+                let inside = open(frame, area, title, (width, height), &[("esc", "close")]);
                 pane.draw(frame, inside, &rows, 2);
             }
             Self::Confirm { title, question, .. } => {

@@ -13,6 +13,11 @@ use crate::tui::messages::Effect;
 use crate::tui::theme::Role;
 use crate::tui::widgets::{Editor, draw_rows, lines, wrap};
 
+const ORDERS: &str = "stop _repo            halts all work
+stop <agent>          also hold, resume, veto, drop and roll, of anything
+roll <agent> 2h       reverts what it has landed in that time
+accept <insight>      also remove";
+
 #[derive(Debug, Clone, PartialEq)]
 pub enum Purpose {
     NewAsk {
@@ -31,6 +36,7 @@ pub enum Purpose {
     },
     Comment(AskId, Spot),
     LogIn,
+    TypedOrder(Slug),
     /// Each of these three comes with what is `shown` above the text.
     Order {
         order: Steer,
@@ -115,6 +121,10 @@ impl Prompt {
             Purpose::Insight { repo, kind, path } if !text.is_empty() => {
                 Effect::Learn(InsightAdd { repo, lesson: Lesson { kind, note: text, path }, ask: None })
             }
+            Purpose::TypedOrder(repo) => {
+                let trial = |order| Reply::Choose(Choice::Run(Effect::Steer(Steer::trial(repo, order)).into()));
+                return Order::parse(&text).map_or_else(Reply::Refuse, trial);
+            }
             Purpose::LogIn if !text.is_empty() => Effect::LogIn(text),
             _ => return Reply::Stay,
         };
@@ -162,6 +172,9 @@ impl Prompt {
             Purpose::Budget { shown, .. } => return self.view_under(frame, area, "Budgets", shown),
             Purpose::Insight { repo, kind, path } => {
                 (format!("A {kind} for {}", path.as_deref().unwrap_or(repo.name())), "keep")
+            }
+            Purpose::TypedOrder(repo) => {
+                return self.view_under(frame, area, &format!("An order for {}", repo.name()), ORDERS);
             }
             Purpose::Describe { address, .. } => (format!("Summary of {address}"), "save"),
         };

@@ -54,6 +54,14 @@ fn a_dropped_stream_is_asked_for_again_and_an_outage_can_be_retried() {
 }
 
 #[test]
+fn a_paste_without_brackets_keeps_its_tabs() {
+    let world = World::small();
+    let model = world.model(|_| say("Read it."));
+    chat(&world, &[]).press("a\tb\r\tlast").wait_for("last").insist("\r", "Read it.");
+    assert_has(model.conversation().opening(), "a\tb\n\tlast");
+}
+
+#[test]
 fn a_huge_paste_folds_is_not_sent_by_itself_and_is_kept_whole_for_the_model() {
     let world = World::small();
     let model = world.model(|request| match request.last().split("All of it is in ").nth(1) {

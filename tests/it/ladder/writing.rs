@@ -107,3 +107,12 @@ fn overloads_keep_their_own_text() {
     world.commit(&class("void o() {}\\nvoid o(int a) {}\\n"));
     assert_eq!([&world.rung("O.java#O.o")["by"], &world.rung("O.java#O.o~2")["by"]], ["parser", "person"]);
 }
+
+#[test]
+fn the_wrong_kind_replaces_no_summary() {
+    let world = World::linked(&[]);
+    for (path, kind) in [("a.txt", "repo"), ("a.txt", "directory"), ("_repo", "file")] {
+        world.zz(&["ladder", "edit", path, "--kind", kind, "--summary", "Wrong"]).fails(&format!("not a {kind}"));
+    }
+    assert_lacks(&world.zz(&["ladder", "dump"]).ok().stdout, "Wrong");
+}

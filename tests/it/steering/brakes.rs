@@ -73,3 +73,17 @@ fn a_stop_asks_first_ends_the_processes_and_keeps_the_files() {
         assert_eq!(world.in_shard(&id, "begun"), "more\nmore");
     }
 }
+
+#[test]
+fn a_hold_covers_a_task_that_is_queued_and_outlasts_its_closing_and_a_retry() {
+    let world = World::linked(&[]);
+    let id = world.post("touch new");
+    world.zz(&["hold", &id]).ok();
+    world.zz(&["drop", &id, "--yes"]).ok();
+    world.zz(&["ask", "retry", &id]).ok();
+    world.run_tasks().ok();
+    assert_eq!(world.state_of(&id), "held");
+    world.zz(&["resume", &id]).ok();
+    world.run_tasks().ok();
+    assert_eq!(world.state_of(&id), "review");
+}

@@ -21,7 +21,6 @@ fn a_task_stops_in_the_turn_that_reaches_its_budget() {
     world.zz(&["ask", "retry", &id]).ok();
     world.work(&[]).fails("no price for openai/big");
     world.zz(&["repo", "budget", "--price", "big=1000/10000"]).ok();
-    world.zz(&["ask", "retry", &id]).ok();
     world.work(&[]).fails("($1.00) is used up");
     assert_eq!(model.requests().len(), 5);
     world.zz(&["stats"]).ok().says("openai/big").says("550").says("$1.00");

@@ -51,6 +51,14 @@ fn the_apps_keys_give_orders_after_showing_what_they_do() {
     app.wait_for("merged").press("$").wait_for("LANDED").wait_for("100%").press("q").wait_until_gone("LANDED");
     app.press("R").wait_for("is reverted").press("\r");
     wait_until("the revert has landed", || world.landed().len() == 2);
+    app.wait_until_gone("If you go on")
+        .press(":")
+        .wait_for("halts all work")
+        .press("stop _repo\r")
+        .wait_for("If you go on")
+        .press("\r");
+    app.wait_until_gone("If you go on").press("I").wait_for("There are none yet");
+    assert_eq!(world.orders("STOP").len(), 1);
 }
 
 #[test]

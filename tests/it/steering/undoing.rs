@@ -100,3 +100,40 @@ fn a_split_task_is_rolled_with_its_parts_and_an_agent_with_all_that_it_landed() 
     world.zz(&["roll", "app", "--by", "bot", "--since", "3d", "--yes"]).ok();
     assert_eq!((world.read("b.txt"), world.exists("bots"), world.exists("mine")), ("b\n".to_owned(), false, true));
 }
+
+#[test]
+fn a_roll_holds_what_is_left_and_goes_by_who_wrote_a_change() {
+    let world = World::linked(&[]);
+    let by = |agent: &str, task: &str| {
+        let id = world.post(task);
+        world.work(&["--as", agent, "--exec", World::RUN_TASK]).ok();
+        (id, world.the("changeset_review", "open"))
+    };
+    let (_, review) = by("bad", "echo bad >b.txt");
+    world.sh("echo mine >b.txt; git commit -qam Mine");
+    world.approve(&review);
+    world.work(&["--as", "good", "--exec", "echo both >b.txt"]).ok();
+    world.approve(&world.the("changeset_review", "open"));
+    let (waiting, review) = by("bad", "touch later");
+    world.zz(&["roll", "--by", "good", "--since", "1h", "-y"]).fails("nothing to roll back");
+    world.zz(&["roll", "--by", "bad", "--since", "1h", "-y"]).ok().says("touch-later is held");
+    world.approve(&review);
+    assert_eq!((world.read("b.txt"), world.state_of(&waiting)), ("mine\n".to_owned(), "held".to_owned()));
+}
+
+#[test]
+fn a_roll_can_be_given_again_when_its_revert_was_dropped_or_reverted() {
+    let world = World::linked(&[]);
+    let [older, newer] = ["echo 1 >b.txt", "echo 2 >b.txt"].map(|task| world.land(task));
+    let roll = |target: &[&str]| text(&world.json(&[&["roll", "--yes"], target].concat())["asks"][0]);
+    world.zz(&["hold", "_repo"]).ok();
+    world.zz(&["drop", &roll(&["--by", "you@example.com", "--since", "1h"]), "--yes"]).ok();
+    world.zz(&["resume", "_repo"]).ok();
+    world.zz(&["roll", &older, "--yes"]).fails("has not landed yet");
+    roll(&[&newer]);
+    assert_eq!(world.read("b.txt"), "b\n");
+    roll(&[world.landed().last().unwrap()]);
+    assert_eq!(world.read("b.txt"), "1\n");
+    roll(&[&older]);
+    assert_eq!(world.read("b.txt"), "b\n");
+}

@@ -66,7 +66,8 @@ impl Assist {
             (KeyCode::Esc, _) => self.has_left_composer = true,
             (KeyCode::Up | KeyCode::BackTab, _) if has_tray => return self.move_in_tray(Motion::Up),
             (KeyCode::Down, _) if has_tray => return self.move_in_tray(Motion::Down),
-            (KeyCode::Tab, _) => drop(has_tray && self.tray.accept(&mut self.composer)),
+            (KeyCode::Tab, _) if has_tray => drop(self.tray.accept(&mut self.composer)),
+            (KeyCode::Tab, _) => drop(self.paste("\t")),
             (KeyCode::Right, true)
                 if has_tray && self.composer.editor.before_caret().0.trim() == self.composer.editor.text() =>
             {

@@ -13,6 +13,8 @@ pub fn on_repo(action: Action, Repo { slug, settings, .. }: &Repo, shared: &Shar
     let repo = slug.clone();
     let purpose = match action {
         Action::Stats => return Some(Effect::Stats(repo).into()),
+        Action::Insights => return Some(Effect::Insights(repo).into()),
+        Action::Order => Purpose::TypedOrder(repo),
         Action::HoldRepo => {
             let order = if shared.board.is_braked(slug) { Order::Resume } else { Order::Hold };
             return Some(Effect::Steer(Steer::trial(repo, order(LaneId::root().to_string()))).into());
