@@ -9,6 +9,7 @@ pub mod text;
 pub mod config;
 pub mod net;
 pub mod protocol;
+pub mod threads;
 
 pub mod connector;
 pub mod git;

@@ -1,12 +1,13 @@
 //! A repo's Ladder, wherever it is kept.
 
 use crate::config::Home;
-use crate::error::{Context, Error, Result};
+use crate::error::{Error, Result};
 use crate::forge::Client;
 use crate::forge::ops::{InsightAdd, InsightList, LadderRead, LadderSearch, LadderTree};
 use crate::git::Git;
 use crate::ladder::{self, Ladder, Refresh};
 use crate::protocol::{AskId, Insight, Lesson, Repo, Rung, RungKind, Slug};
+use crate::threads::apart;
 
 const HITS: usize = 10;
 /// A first Ladder of this many files takes about half a second.
@@ -41,10 +42,6 @@ fn no_index() -> Error {
     Error::not_found("There is no index before the first commit.")
 }
 
-async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.context("read the Ladder")?
-}
-
 impl Knowledge {
     /// `unlinked` stands for the clone `git`.
     pub fn of_unlinked(home: &Home, git: &Git, unlinked: &Repo) -> Result<Self> {
@@ -76,7 +73,7 @@ impl Knowledge {
                 client.call(LadderSearch { repos: vec![repo.clone()], query, kinds, limit: HITS }).await?
             }
             Self::Cached { home, shadow } => {
-                off_thread(with_ladder(home, shadow, move |it| ladder::search(&[it], &query, &kinds, HITS))).await?
+                apart(with_ladder(home, shadow, move |it| ladder::search(&[it], &query, &kinds, HITS))).await?
             }
             Self::Absent => Vec::new(),
         };
@@ -103,7 +100,7 @@ impl Knowledge {
     pub async fn tree(self) -> Result<Rung> {
         match self {
             Self::Linked { client, repo } => client.call(LadderTree { repo }).await,
-            Self::Cached { home, shadow } => off_thread(with_ladder(&home, &shadow, |it| it.tree())).await,
+            Self::Cached { home, shadow } => apart(with_ladder(&home, &shadow, |it| it.tree())).await,
             Self::Absent => Err(no_index()),
         }
     }
@@ -115,9 +112,7 @@ impl Knowledge {
     pub(super) async fn read(&self, path: String) -> Result<Rung> {
         match self {
             Self::Linked { client, repo } => client.call(LadderRead { repo: repo.clone(), path, commit: None }).await,
-            Self::Cached { home, shadow } => {
-                off_thread(with_ladder(home, shadow, move |it| it.read(&path, None))).await
-            }
+            Self::Cached { home, shadow } => apart(with_ladder(home, shadow, move |it| it.read(&path, None))).await,
             Self::Absent => Err(no_index()),
         }
     }

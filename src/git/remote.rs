@@ -8,6 +8,8 @@ use super::{Git, GitCommand, object_id};
 use crate::error::Result;
 use crate::protocol::CommitId;
 
+const FETCH_FROM_STDIN: &str =
+    "--git-dir=. -c protocol.version=2 -c fetch.unpackLimit=1 fetch --quiet --no-write-fetch-head --no-tags --stdin";
 const CLONE: &str = "zz.clone";
 
 pub struct Remote<'a> {
@@ -68,18 +70,7 @@ impl Remote<'_> {
         if wanted.is_empty() {
             return Ok(());
         }
-        let args = [
-            "--git-dir=.",
-            "-c",
-            "fetch.unpackLimit=1",
-            "fetch",
-            "--quiet",
-            "--no-write-fetch-head",
-            "--no-tags",
-            "--stdin",
-            "--",
-            self.url,
-        ];
+        let args = Vec::from_iter(FETCH_FROM_STDIN.split(' ').chain(["--", self.url]));
         self.git(&git.common_dir(), &args).input(wanted).run().map(drop)
     }
 
@@ -173,20 +164,7 @@ impl Git {
         if refs.is_empty() {
             return Ok(());
         }
-        let args = [
-            "--git-dir=.",
-            "-c",
-            "protocol.version=2",
-            "-c",
-            "fetch.unpackLimit=1",
-            "fetch",
-            "--quiet",
-            "--no-write-fetch-head",
-            "--no-tags",
-            "--no-auto-gc",
-            "--stdin",
-            "--",
-        ];
+        let args = FETCH_FROM_STDIN.split(' ').chain(["--no-auto-gc", "--"]);
         let wanted = Vec::from_iter(refs.iter().flat_map(|(name, id)| [&b"+"[..], id, b":", name, b"\n"].concat()));
         GitCommand::new(self.repo.common_dir(), args).arg(source).input(wanted).run().map(drop)
     }

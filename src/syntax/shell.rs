@@ -100,7 +100,8 @@ impl Script {
                     commands.last_mut().into_iter().zip([arguments]).for_each(|(last, more)| last.extend(more));
                 }
                 "command_substitution" if written.starts_with('`') && written.contains("\\`") => {
-                    self.read(&written[1..written.len() - 1].replace("\\`", "`"), depth + 1);
+                    let inside = written[1..].strip_suffix('`').unwrap_or(&written[1..]);
+                    self.read(&inside.replace("\\`", "`"), depth + 1);
                 }
                 "heredoc_start" if !written.contains(['\'', '"', '\\']) => {
                     let parts = std::iter::successors(node.next_sibling(), Node::next_sibling);

@@ -176,7 +176,6 @@ pub enum Load {
 }
 
 #[derive(Debug)]
-#[expect(clippy::large_enum_variant, reason = "there is one at a time, for a moment")]
 pub enum Loaded {
     Transcript(LaneId, Result<Transcribed>),
     History(LaneId, Result<Vec<Entry>>),

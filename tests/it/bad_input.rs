@@ -145,3 +145,33 @@ fn a_clone_that_is_moved_and_renamed_keeps_its_queue() {
     assert_has(&shown, &id);
     assert_eq!(world.json(&["repo", "list"]).as_array().unwrap().len(), 1);
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn input_past_a_limit_is_refused_within_a_cap_on_memory_and_cpu_time() {
+    let world = World::linked_here(&[]);
+    world.write("agents/a.md", "---\nname: A\ndescription: B\n---\n");
+    world.zz(&["reload"]).ok();
+    world.write("../deep", format!("{}1{}", r#"{"a":"#.repeat(20_000), "}".repeat(20_000)));
+    let laughs: String = (1..40).map(|n| format!("k{n}: &k{n} [*k{0}, *k{0}]\n", n - 1)).collect();
+    world.write("../laughs", format!("---\nname: A\ndescription: B\nk0: &k0 x\n{laughs}---\n"));
+    world.write("../nested", format!("---\nname: A\ndescription: B\nk: {}\n---\n", "[".repeat(100_000)));
+    let huge = |path: &str, command: &str| format!("truncate -s 8G {path}; trap 'rm {path}' EXIT; zz {command}");
+    for (script, cause) in [
+        ("yes | zz repo ask -".to_owned(), "limit"),
+        ("yes | zz repo ask --from-file -".to_owned(), "limit"),
+        ("yes | head -200000 | zz repo ask --from-file -".to_owned(), "100000"),
+        ("yes | zz event publish go -".to_owned(), "limit"),
+        ("zz event publish go - <../deep".to_owned(), "limit"),
+        ("cp ../laughs agents/b.md; zz check".to_owned(), "b.md"),
+        ("cp ../nested agents/b.md; zz check".to_owned(), "b.md"),
+        (huge("agents/c.md", "check"), "limit"),
+        (huge("~/.zz/config.json", "ask list"), "limit"),
+        (huge(".zz/config.json", "context -i Go"), "limit"),
+        (huge("~/.zz/keys.toml", "doctor"), "limit"),
+        (huge("~/.zz/credentials.json", "ask list"), "limit"),
+    ] {
+        let ran = world.try_sh(&format!("ulimit -d 500000; ulimit -t 10; {script}"));
+        assert!(ran.code == Some(1) && ran.all().contains(cause), "{script}: {ran:?}");
+    }
+}

@@ -282,7 +282,7 @@ mod tests {
             "Bash", "Read", "mcp__", "(", ")", ",", "*", "**", ":*", "/", "rm", " -rf ", "$(", "`", "'", ";", "|",
             "sh -c ", "<<", "x",
         ];
-        for soup in crate::text::soups(&words) {
+        for soup in crate::text::soups(&words).chain(["` -rf \\` xé".to_owned()]) {
             let rules = Rule::parse_all(std::slice::from_ref(&soup), Grantor::Cli).unwrap_or_default();
             assert!(rules.iter().all(|rule| !rule.written.trim().is_empty()), "{soup:?}");
             let line = format!("rm {soup}");

@@ -42,7 +42,7 @@ pub use hosting::{Hosted, News, Retry};
 use super::ops::{Audience, Request, Response};
 use super::{Forge, Interest};
 use crate::config::Home;
-use crate::error::{Context, Error, Result};
+use crate::error::{Error, Result};
 use crate::protocol::{Ask, Caller, Lane, Slug, Timestamp};
 use crate::store::{Access, AskRecord, Pass, Store, Tx};
 use wake::Wake;
@@ -88,7 +88,7 @@ impl Forge for LocalForge {
             // Listening is also how other processes tell that a lease's holder is alive.
             self.changes(Interest::Work)?;
         }
-        tokio::task::spawn_blocking(move || request.serve(&server)).await.context("finish a request")?
+        crate::threads::apart(move || request.serve(&server)).await
     }
 
     fn changes(&self, _: Interest) -> Result<watch::Receiver<()>> {

@@ -93,8 +93,8 @@ impl Serve<RepoAdd> for Server {
 impl Serve<RepoInspect> for Server {
     fn serve(&self, request: RepoInspect) -> Result<Inspected> {
         let git = Git::discover(&request.path)?;
-        let (settings, detected) = found_settings(&git, checked_out_branch(&git, &request.path)?)?;
-        Ok(Inspected { settings, detected, uncommitted_files: git.uncommitted_files() })
+        let (settings, _) = found_settings(&git, checked_out_branch(&git, &request.path)?)?;
+        Ok(Inspected { settings, uncommitted_files: git.uncommitted_files() })
     }
 }
 

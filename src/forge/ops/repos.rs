@@ -46,7 +46,6 @@ pub struct RepoInspect {
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Inspected {
     pub settings: Settings,
-    pub detected: Vec<String>,
     pub uncommitted_files: usize,
 }
 

@@ -11,12 +11,9 @@ use crate::error::{Context, Result};
 use crate::forge::ops::{AskGet, GitLog, RepoGet};
 use crate::git::{Git, Remote};
 use crate::protocol::{Caller, CommitId, Repo, Ticket, shard_ref};
+use crate::threads::apart;
 
 const PAUSES: [Duration; 2] = [Duration::from_millis(100), Duration::from_secs(1)];
-
-async fn apart<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.context("run git")?
-}
 
 /// The user's clone of a hub's repo. As with a linked one, workers keep out of it, and use its settings and hooks.
 pub(super) fn clone_of(repo: &Repo) -> Option<PathBuf> {

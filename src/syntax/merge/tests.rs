@@ -196,7 +196,8 @@ fn a_fuzzed_merge_is_refused_or_keeps_all_that_each_side_has() {
         ("a.toml", &["k = 1\n", "l = 2\n", "[t]\n", "[[u]]\n", "m = [\n1,\n]\n", "# c\n", "\n"]),
         ("a.md", &["# T\n", "## U\n", "- i\n", "- j\n", "```\n", "Words\n", "\n"]),
     ];
-    let holds = |whole: &str, side: &str| side.lines().all(|line| whole.contains(line.trim()));
+    let holds =
+        |whole: &str, side: &str| side.lines().all(|line| whole.contains(line.trim_start_matches('\u{feff}').trim()));
     let mut resolved = 0;
     for (path, words) in languages {
         // Most are whole items, as a file that does not parse is refused at once.

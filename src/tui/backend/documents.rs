@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use ratatui::text::{Line, Span};
 
-use super::loads::apart;
 use crate::error::Result;
 use crate::forge::Client;
 use crate::forge::ops::{GitDiff, GitShowFile, LadderRead, LaneList, RepoGet, ShardDiff};
 use crate::ladder::caveat;
 use crate::protocol::{FileDiff, FileStatus, ROOT_RUNG, Rung, RungKind, Slug, Writer};
+use crate::threads::apart;
 use crate::tui::document::{Document, File, Subject};
 use crate::tui::tabs::rung_row;
 use crate::tui::theme::Role;

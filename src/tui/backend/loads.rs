@@ -19,6 +19,7 @@ use crate::tui::tabs::{Place, PlaceKind, Seen, Transcribed};
 use crate::tui::theme::{Role, Theme};
 use crate::tui::widgets::lines;
 
+use crate::threads::apart;
 use crate::work::Program;
 
 /// How soon a diff that an agent is changing is read again, unless reading it is slow.
@@ -117,11 +118,6 @@ impl Loader {
         };
         self.link.send(Msg::Loaded(Loaded::Models(name, models.await)));
     }
-}
-
-/// Runs slow `work` where it holds up no lease.
-pub async fn apart<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.context("prepare the view")?
 }
 
 fn entry_lines(entry: &Entry) -> Vec<Line<'static>> {

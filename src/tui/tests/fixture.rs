@@ -193,10 +193,9 @@ impl App {
                 ];
                 Loaded::Places(folder, Ok(kinds.map(|(name, kind)| place(name, kind)).into()))
             }
-            Load::Inspection(path) => Loaded::Inspection(
-                path,
-                Ok(noun(json!({ "settings": repo().settings, "detected": [], "uncommitted_files": 1 }))),
-            ),
+            Load::Inspection(path) => {
+                Loaded::Inspection(path, Ok(noun(json!({ "settings": repo().settings,  "uncommitted_files": 1 }))))
+            }
             Load::Agents { lane, .. } => Loaded::Agents(Ok(super::agents::seen(&self.task, lane))),
             Load::Models => Loaded::Models("ollama", Err(crate::error::Error::failed(self.task.clone()))),
             Load::Themes => {
