@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::context::Context;
 use super::models::ModelArgs;
 use super::output::{has_terminal, mark};
+use super::progress::patiently;
 use crate::config;
 use crate::error::{Context as _, Error, Result};
 use crate::forge::ops::{AgentList, RepoList};
@@ -17,7 +18,8 @@ use crate::work::Program;
 use crate::workspace::Sandbox;
 
 const OLDEST_GIT: [u32; 2] = [2, 36];
-const PATIENCE: Duration = Duration::from_secs(15);
+/// A local model may have to be loaded.
+const PATIENCE: Duration = Duration::from_secs(60);
 
 #[derive(Serialize)]
 struct Finding {
@@ -28,7 +30,8 @@ struct Finding {
 }
 
 pub async fn run(context: &Context, args: ModelArgs) -> Result<()> {
-    let (provider, hub) = tokio::join!(in_time(provider(context, &args)), in_time(hub(context)));
+    let asking = async { tokio::join!(in_time(provider(context, &args)), in_time(hub(context))) };
+    let (provider, hub) = patiently("Asking the model for one word", asking).await;
     let outcomes = [
         ("git", git(context)),
         ("provider", provider),
@@ -70,8 +73,8 @@ fn git(context: &Context) -> Result<String> {
 async fn provider(context: &Context, args: &ModelArgs) -> Result<String> {
     let answering = async {
         let provider = args.provider(context)?;
-        provider.list_models().await.map_err(|failure| failure.error)?;
         let model = provider.connect().await.map_err(|failure| failure.error)?;
+        crate::provider::probe(&*model).await.map_err(|failure| failure.error)?;
         Ok(format!("{} answers{}.", model.label(), if model.calls_tools() { "" } else { ", and calls no tools" }))
     };
     answering.await.map_err(|error: Error| match Program::presets_on_path(&context.env).first() {

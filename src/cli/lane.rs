@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::context::Context;
 use super::output::{Output, fields, history, joined, local_time, or_blank, table};
-use crate::error::Result;
+use crate::error::{Error, ErrorKind, Result};
 use crate::forge::ops::{LaneGet, LaneList, LaneLog, TranscriptRead};
 use crate::protocol::{Entry, Lane, Recorded, Timestamp, age};
 use crate::text;
@@ -73,8 +73,15 @@ pub async fn run(context: &Context, command: LaneCommand) -> Result<()> {
             context.out.result(&Shown { shard: lane.shard(), lane, history, transcript }, show)
         }
         LaneCommand::Log { repo, lane, format, out } => {
-            let entries =
-                client.call(LaneLog { repo: context.repo(repo).await?.slug, lane: lane.map(Into::into) }).await?;
+            let or_a_lane = |error: Error| match error.kind {
+                ErrorKind::NotFound if lane.is_none() => {
+                    error.hint("See `zz repo list`. A Lane's name goes after `--lane`.")
+                }
+                _ => error,
+            };
+            let entries = client
+                .call(LaneLog { repo: context.repo(repo).await.map_err(or_a_lane)?.slug, lane: lane.map(Into::into) })
+                .await?;
             let log = Output::new(context.out.json || format == Format::Json, None)
                 .render(&entries, |entries| history(entries))?;
             context.out.document(&log, out.as_deref())

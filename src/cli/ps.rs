@@ -6,7 +6,7 @@ use super::context::Context;
 use super::output::{or_blank, remark, table};
 use crate::error::Result;
 use crate::forge::ops::{ChangesSince, Cursor, Relation, RepoList, Stats};
-use crate::protocol::{AgentId, AskId, AskKind, AskStatus, LaneId, Slug, Tally, Timestamp, age};
+use crate::protocol::{AgentId, AskId, AskKind, AskStatus, LaneId, Slug, Tally, Timestamp, age, without_domain};
 use crate::text;
 use crate::tui::{Board, State, Task};
 
@@ -85,7 +85,7 @@ pub async fn ps(context: &Context, args: PsArgs) -> Result<()> {
             or_blank(&has_several.then(|| row.repo.name())),
             row.name.to_owned(),
             row.state.clone(),
-            or_blank(&row.agent),
+            or_blank(&row.agent.map(|agent| without_domain(agent))),
             age(row.created_at, now),
             or_blank(&(row.tokens > 0).then(|| text::brief_number(row.tokens))),
             cells(row),

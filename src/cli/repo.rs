@@ -121,19 +121,19 @@ pub async fn run(context: &Context, command: RepoCommand) -> Result<()> {
         RepoCommand::Create { name, owner, settings } => {
             let repo = client.call(RepoCreate { name, owner, settings: settings.into() }).await?;
             accept_own_settings(context, None, &repo)?;
-            out.result(&repo, |repo| describe("Created ", repo))
+            out.result(&repo, |repo| describe("Created ", repo, &[]))
         }
         RepoCommand::Set { repo, settings } => {
             let (before, settings) = (context.repo(repo).await?, SettingsPatch::from(settings));
             if settings == SettingsPatch::default() {
-                return out.result(&before, |repo| describe("", repo));
+                return out.result(&before, |repo| describe("", repo, &[]));
             }
             let repo = client.call(RepoSet { repo: before.slug.clone(), settings: settings.clone() }).await?;
             // Not if another's change came between.
             if before.settings.clone().patched(settings)? == repo.settings {
                 accept_own_settings(context, Some(&before), &repo)?;
             }
-            out.result(&repo, |repo| describe("", repo))
+            out.result(&repo, |repo| describe("", repo, &[]))
         }
         RepoCommand::Policy(command) => super::steer::policy(context, command).await,
         RepoCommand::Budget(args) => super::steer::budget(context, args).await,
@@ -159,12 +159,7 @@ async fn add(context: &Context, path: &Path, name: Option<String>, settings: Set
     // The owner is who the user is in that clone, which may have an address of its own.
     let client = context.client()?.acting_as(context.caller(&path)?);
     let linked = patiently("Reading the repo", client.call(RepoAdd { path, name, settings: settings.into() })).await?;
-    context.out.result(&linked, |linked| {
-        let found = Some(linked.detected.join(", "))
-            .filter(|kinds| !kinds.is_empty())
-            .map(|kinds| format!("  found    {kinds}\n"));
-        describe("Linked ", &linked.repo) + &found.unwrap_or_default()
-    })?;
+    context.out.result(&linked, |linked| describe("Linked ", &linked.repo, &linked.detected))?;
     warn_of_uncommitted(linked.uncommitted_files);
     remark("Next: `zz repo ask \"<task>\"`, then `zz work`.");
     Ok(())

@@ -111,7 +111,7 @@ pub fn accept_own_settings(context: &Context, before: Option<&Repo>, after: &Rep
     hub_layer(after)?.filter(|_| is_all_their_own).map_or(Ok(()), |layer| layer.accept(&context.home))
 }
 
-pub fn describe(heading: &str, repo: &Repo) -> String {
+pub fn describe(heading: &str, repo: &Repo, found: &[String]) -> String {
     let settings = &repo.settings;
     let limit = text::brief_duration(settings.timeout());
     let verify = settings.verify.as_ref().map(|command| format!("{command}  (at most {limit})"));
@@ -156,6 +156,7 @@ pub fn describe(heading: &str, repo: &Repo) -> String {
         ("  network", if settings.network { "open to verify and to a model's commands".into() } else { String::new() }),
         ("  ports", joined(&settings.ports)),
         ("  readable", joined(&settings.readable)),
+        ("  found", joined(found)),
     ]);
     format!("{heading}{}\n{shown}", repo.slug)
 }

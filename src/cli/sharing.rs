@@ -77,7 +77,7 @@ pub async fn publish(context: &Context, args: PublishArgs) -> Result<()> {
     let (at, name) = (context.surroundings()?, args.name.unwrap_or_else(|| repo.slug.name().to_owned()));
     let published = patiently("Publishing", work::publish(&at, repo.clone(), name, args.public, &settings)).await?;
     accept_own_settings(context, None, &published.repo)?;
-    context.out.result(&published, |published| describe("Published ", &published.repo))?;
+    context.out.result(&published, |published| describe("Published ", &published.repo, &[]))?;
     if let Some(remote) = &published.remote {
         remark(&format!(
             "Changes now land on the hub. `{}` follows the remote `{remote}`, so `git pull` brings them.",

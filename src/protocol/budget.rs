@@ -185,7 +185,7 @@ pub struct Tally {
     pub spent: Amount,
 }
 
-fn without_domain(agent: &str) -> String {
+pub fn without_domain(agent: &str) -> String {
     let (name, rest) = agent.split_once('@').unwrap_or((agent, ""));
     format!("{name}{}", rest.find('[').map_or("", |at| &rest[at..]))
 }

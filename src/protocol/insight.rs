@@ -55,7 +55,7 @@ impl Insight {
         };
         let rows = Vec::from_iter(insights.iter().map(row));
         if rows.is_empty() {
-            "There are none yet.".to_owned()
+            "There are none yet. Keep one with `zz insight --norm <note>`.".to_owned()
         } else {
             crate::text::table(["ID", "STATE", "BY", "INSIGHT"], &rows)
         }

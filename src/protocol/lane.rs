@@ -89,6 +89,8 @@ pub enum LaneStatus {
     /// The same, and what was running is halted.
     Stopped,
     Merged,
+    /// It landed, and so did its revert.
+    Reverted,
     Closed,
     Vetoed,
     Dropped,
@@ -99,8 +101,12 @@ impl LaneStatus {
         matches!(self, Self::Held | Self::Stopped)
     }
 
+    pub fn has_landed(self) -> bool {
+        matches!(self, Self::Merged | Self::Reverted)
+    }
+
     pub fn is_over(self) -> bool {
-        matches!(self, Self::Merged | Self::Closed | Self::Vetoed | Self::Dropped)
+        self.has_landed() || matches!(self, Self::Closed | Self::Vetoed | Self::Dropped)
     }
 }
 

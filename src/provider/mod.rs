@@ -223,7 +223,7 @@ impl Provider {
 }
 
 /// Whether the provider fails on the simplest request too.
-async fn probe(model: &dyn Model) -> Result<(), Failure> {
+pub async fn probe(model: &dyn Model) -> Result<(), Failure> {
     let messages = [Message::User("Reply with the word OK.".to_owned())];
     model.stream(Prompt { messages: &messages, tools: &[] }, &|_| {}).await.map(drop)
 }

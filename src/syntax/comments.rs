@@ -56,10 +56,13 @@ impl<'a> Comments<'a> {
 fn first_paragraph(block: &[&str]) -> String {
     fn words(line: &str) -> &str {
         let line = line.trim().trim_end_matches("*/").trim_end_matches("</summary>");
-        let line = line.trim_start_matches(['/', '*', '#']).trim_start_matches('!').trim();
+        let line = line.trim_start_matches(['/', '*', '#']);
+        let line = line.strip_prefix('!').unwrap_or(line).trim();
         line.trim_start_matches("<summary>")
     }
-    let is_prose = |line: &&str| line.contains(char::is_alphanumeric) && !line.starts_with(['@', '<']);
+    let is_prose = |line: &&str| {
+        line.contains(char::is_alphanumeric) && !["@", "<", "![", "[!["].iter().any(|markup| line.starts_with(markup))
+    };
     let lines =
         block.iter().map(|line| words(line)).filter(|line| !DIRECTIVES.split(' ').any(|start| line.starts_with(start)));
     one_line(lines.skip_while(|line| !is_prose(line)).take_while(is_prose), DOC_COLUMNS)

@@ -23,7 +23,7 @@ const SAMPLES: [(&str, &str); 13] = [
     ),
     (
         "cart.go",
-        "//go:build linux\n\n// Package cart has carts.\npackage cart\n\n// Cart is what is bought.\ntype Cart[T any] struct {\n\titems []T\n}\n\n// Add adds one.\nfunc (c *Cart[T]) Add(item T) error {\n\treturn nil\n}\n",
+        "//go:build linux\n\n// [![ci](ci.svg)](ci)\n//\n// Package cart has carts.\npackage cart\n\n// Cart is what is bought.\ntype Cart[T any] struct {\n\titems []T\n}\n\n// Add adds one.\nfunc (c *Cart[T]) Add(item T) error {\n\treturn nil\n}\n",
     ),
     (
         "Cart.java",

@@ -286,7 +286,7 @@ fn follow(model: &mut Model, reply: Reply) -> Vec<Effect> {
         }
         Reply::Leave => {
             if let Some(Dialog::Prompt(prompt)) = model.dialog.take() {
-                model.draft = Some(prompt).filter(|prompt| !prompt.is_sent);
+                model.draft = Some(prompt).filter(|prompt| prompt.is_worth_keeping());
             }
             return Vec::new();
         }

@@ -8,7 +8,7 @@ use super::Surroundings;
 use crate::error::Result;
 use crate::forge::ops::{LaneList, LanePurge};
 use crate::git::Git;
-use crate::protocol::{LaneStatus, Repo, Role, Timestamp};
+use crate::protocol::{Repo, Role, Timestamp};
 use crate::workspace::{Freed, Pool, reclaim_other_pools};
 
 /// A worker reclaims the checkouts that have had no use for this long.
@@ -34,7 +34,7 @@ pub async fn collect_garbage(at: &Surroundings, repos: &[Repo], is_all: bool) ->
     for repo in repos.iter().filter(|repo| repo.hub.is_none() || repo.git_dir.exists()) {
         reclaim(at, repo, Duration::ZERO, &mut freed)?;
         let lanes = at.client.call(LaneList { repo: Some(repo.slug.clone()) }).await?;
-        let merged = lanes.into_iter().filter(|lane| lane.status == LaneStatus::Merged && lane.landed.is_some());
+        let merged = lanes.into_iter().filter(|lane| lane.status.has_landed() && lane.landed.is_some());
         let (git, merged) = (
             Git::open(&repo.git_dir)?,
             merged.map(|lane| lane.id.to_string()).collect::<std::collections::HashSet<_>>(),

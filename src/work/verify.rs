@@ -131,9 +131,10 @@ impl Job {
 
     pub(super) fn branch_is_red(&self, tip: &CommitId, failure: &Check) -> Stop {
         let reason = format!(
-            "`{}` was already red at {}, without this change. This waits, at no cost, until the branch or the repo's settings change, or for `zz ask retry`.\n{}",
+            "`{}` was already red at {}, without this change. This waits, at no cost, until the branch or the repo's settings change, or for `zz ask retry {}`.\n{}",
             self.claim.repo.settings.branch,
             tip.short(),
+            self.claim.ask.id,
             failure.report(),
         );
         Stop::Release(Release::BranchRed { tip: tip.clone(), reason })

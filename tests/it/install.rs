@@ -12,7 +12,9 @@ fn faults(world: &World) -> Vec<(String, String)> {
 fn the_doctor_finds_each_fault_and_says_what_to_do() {
     let world = World::linked_here(&[]);
     assert_eq!(world.zz(&["doctor"]).says("ollama serve").code, Some(1));
-    let _model = world.model(obedient);
+    let _model = world.model(|_| Reply::Error(404, "", "The model does not exist"));
+    assert_has(&faults(&world)[0].1, "does not exist");
+    let _model = world.model(|_| say("OK"));
     world.zz(&["doctor"]).ok().says("with 1 repo");
 
     world.write("../home/.zz/keys.toml", "quit = 7");

@@ -13,17 +13,23 @@ use crate::workspace::{self, Access, paths_of};
 const MAX_FILES: usize = 200;
 const MAX_LINES: usize = 20_000;
 
-fn failed(code: Code, check: &Check) -> Setback {
-    let (cause, advice) = diagnose(check);
-    let ending = check.output.lines().last().unwrap_or_default().trim_matches(['[', ']']);
-    Setback::new(
-        code,
-        cause,
-        Error::failed(format!("`{}` failed: {ending}.", text::headline(&check.command, 80))).hint(advice),
-    )
-}
-
 impl Run<'_> {
+    fn failed(&self, bench: &Bench, code: Code, check: &Check) -> Setback {
+        let (cause, advice) = diagnose(check);
+        let ending = check.output.lines().last().unwrap_or_default().trim_matches(['[', ']']);
+        let error = Error::failed(format!("`{}` failed: {ending}.", text::headline(&check.command, 80)));
+        let mut setback = Setback::new(code, cause, error);
+        let detected = || workspace::detect(&self.project.git, bench.start.files).ok()?.prepare;
+        let step = match self.project.repo.settings.prepare.clone().or_else(detected) {
+            _ if !setback.is_of_the_machine() => String::new(),
+            _ if bench.checkout.is_some() => "\n`--worktree-prepare` installs what the copy lacks.".to_owned(),
+            Some(prepare) => format!("\nIf this clone lacks its dependencies, run `{prepare}` yourself."),
+            None => "\nIf this clone lacks its dependencies, install them yourself.".to_owned(),
+        };
+        setback.error.hint = Some(format!("{advice}{step}"));
+        setback
+    }
+
     async fn run_check(&self, bench: &Bench, command: &str) -> Result<Check> {
         let finished = bench.shell.run(workspace::Run::new(command, self.project.verify_timeout())).await?;
         let mut check = finished.into_check(command);
@@ -64,7 +70,7 @@ impl Run<'_> {
             let check = self.run_check(bench, &command).await?;
             match (check.passed, stops) {
                 (true, _) => {}
-                (false, true) => return Err(failed(Code::LoopFailed, &check)),
+                (false, true) => return Err(self.failed(bench, Code::LoopFailed, &check)),
                 (false, false) => self.warn("VALIDATE_FAILED", format!("`{command}` fails before any change.")),
             }
         }
@@ -153,11 +159,12 @@ impl Run<'_> {
         };
         self.stages.enter(Stage::Verify);
         if let Some(check) = self.renew_dependencies(bench, changes).await?.filter(|check| !check.passed) {
-            return Ok(Some((check.report(), failed(Code::VerifyFailed, &check))));
+            return Ok(Some((check.report(), self.failed(bench, Code::VerifyFailed, &check))));
         }
         let check = self.run_check(bench, command).await?;
         bench.journal.iter().filter(|_| check.passed && bench.checkout.is_some()).try_for_each(|it| it.catch_up())?;
-        let check = self.outcome.verify.insert(check);
-        Ok((!check.passed).then(|| (check.report(), failed(Code::VerifyFailed, check))))
+        let problem = (!check.passed).then(|| (check.report(), self.failed(bench, Code::VerifyFailed, &check)));
+        self.outcome.verify = Some(check);
+        Ok(problem)
     }
 }

@@ -266,6 +266,7 @@ impl Run<'_> {
             // A command may have mended what no snapshot shows, such as a missing dependency.
             let (changes, commands) = (journal.changes(), journal.commands());
             let is_idle = changes.is_empty() && journal.escaped().is_empty() && !has_leftovers;
+            let was_of_the_machine = last.as_ref().is_some_and(|(_, setback)| setback.is_of_the_machine());
             match last {
                 Some((before, setback)) if is_idle || before == (changes.clone(), commands) => return Err(setback),
                 _ if is_idle => return self.judge_no_change(finish.refusal),
@@ -275,6 +276,10 @@ impl Run<'_> {
                 return Ok(());
             };
             self.stages.switch(None, false);
+            // One more try mends a mistyped import. The model has no network with which to install anything.
+            if was_of_the_machine && setback.is_of_the_machine() {
+                return Err(setback);
+            }
             if self.outcome.attempts == ATTEMPTS {
                 if self.assignment.flow != Flow::Autopilot {
                     setback.code = Code::MaxRetries;

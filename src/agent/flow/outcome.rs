@@ -38,6 +38,11 @@ impl Setback {
     pub(super) fn new(code: Code, cause: &'static str, error: Error) -> Self {
         Self { code, cause, error }
     }
+
+    /// Whether the machine seems to be at fault, rather than the change.
+    pub(super) fn is_of_the_machine(&self) -> bool {
+        matches!(self.cause, "sandbox" | "dependency_error")
+    }
 }
 
 impl From<Error> for Setback {
@@ -105,7 +110,7 @@ const KINDS: [(&str, &str, &str); 8] = [
     (
         "dependency_error",
         "[exit status 127]|no module named|cannot find module|no matching package|missing go.sum|no required module",
-        "A program or a dependency is missing. Install it. With `-cs worktree`, `--worktree-prepare` does that in the copy.",
+        "A program or a dependency is missing.",
     ),
     (
         "resource_lock_error",

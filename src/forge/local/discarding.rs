@@ -59,7 +59,7 @@ impl Helm<'_> {
         {
             op.settle_if_landed(&self.repo, &mut landing)?;
         }
-        if op.lane(slug, &lane.id)?.status == LaneStatus::Merged {
+        if op.lane(slug, &lane.id)?.status.has_landed() {
             return Err(has_landed(&lane));
         }
         let reason = format!("It was {status}. {}", self.reason);
@@ -71,7 +71,7 @@ impl Helm<'_> {
             let part = op.lane(slug, &id)?;
             match part.status {
                 LaneStatus::Merged => effects.push(format!("{} has landed, and stays.", part.title())),
-                LaneStatus::Vetoed => {}
+                LaneStatus::Vetoed | LaneStatus::Reverted => {}
                 _ => {
                     let files = (!part.scope.is_empty()).then(|| text::some_of(&part.scope));
                     effects.extend(files.map(|files| format!("The change to {files} does not land.")));

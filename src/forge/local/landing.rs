@@ -204,7 +204,8 @@ impl Op<'_> {
         };
         self.answer(ask, Verdict::Grant, json!({ "reason": reason, "commit": commit }))?;
         let lane = Lane { status: LaneStatus::Merged, landed: commit.cloned(), ..self.lane(&repo.slug, &ask.lane)? };
-        self.end_task(ask, lane, Outcome::Done)
+        self.end_task(ask, lane, Outcome::Done)?;
+        self.mark_reverted_by(ask)
     }
 
     pub(super) fn block(&self, ask: &mut AskRecord, wait: Wait, reason: String) -> Result<()> {

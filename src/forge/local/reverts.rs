@@ -40,6 +40,29 @@ impl Op<'_> {
         }
         Ok(reverts)
     }
+
+    /// Marks the work that `landing` undoes, or brings back. A split task is reverted when all of its parts are.
+    pub(super) fn mark_reverted_by(&self, landing: &Ask) -> Result<()> {
+        let (repo, mut lane) = (&landing.repo, landing.lane.clone());
+        let rolls = self.tx.steering_entries(repo, &[EntryType::Roll])?;
+        while let Some(roll) = rolls.iter().find(|roll| roll.payload["lane"] == *lane && !roll.lane.is_root()) {
+            let reverts = self.reverts(repo)?;
+            let is_reverted =
+                |lane: &Lane| lane.task.as_ref().and_then(|task| reverts.get(&**task)?.outcome) == Some(Outcome::Done);
+            for id in self.tx.lanes_above(repo, &roll.lane)?.into_iter().filter(|id| !id.is_root()) {
+                let whole = self.lane(repo, &id)?;
+                let parts = if whole.landed.is_some() { vec![id] } else { self.tx.lanes_under(repo, &id)? };
+                let mut parts = parts.iter().map(|id| self.lane(repo, id)).collect::<Result<Vec<_>>>()?;
+                parts.retain(|part| part.landed.is_some());
+                let status = if parts.iter().all(is_reverted) { LaneStatus::Reverted } else { LaneStatus::Merged };
+                if whole.status.has_landed() && whole.status != status && !parts.is_empty() {
+                    self.tx.save_lane(&Lane { status, ..whole })?;
+                }
+            }
+            lane = roll.lane.clone();
+        }
+        Ok(())
+    }
 }
 
 impl Helm<'_> {
@@ -109,7 +132,7 @@ impl Helm<'_> {
         for id in commits {
             let commit = git.commit_info(&id)?;
             let named =
-                format!("{} {}", id.short(), text::headline(commit.message.lines().next().unwrap_or_default(), 60));
+                format!("{} \"{}\"", id.short(), text::headline(commit.message.lines().next().unwrap_or_default(), 60));
             if commit.parents.len() != 1 || git.log(Some(&tip), &id)?.next().is_some() {
                 return Err(Error::invalid(format!(
                     "{named} is a merge or the first commit, or is not on `{branch}`."

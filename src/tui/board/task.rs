@@ -115,8 +115,9 @@ impl Task {
 
     /// A word or two for where it stands.
     pub fn word(&self) -> String {
-        let is_ordered =
-            |status: &LaneStatus| status.is_braked() || matches!(status, LaneStatus::Vetoed | LaneStatus::Dropped);
+        let is_ordered = |status: &LaneStatus| {
+            status.is_braked() || matches!(status, LaneStatus::Vetoed | LaneStatus::Dropped | LaneStatus::Reverted)
+        };
         if let Some(status) = self.lane.as_ref().map(|lane| lane.status).filter(is_ordered) {
             return status.to_string();
         }

@@ -13,10 +13,11 @@ use crate::tui::messages::Effect;
 use crate::tui::theme::Role;
 use crate::tui::widgets::{Editor, draw_rows, lines, wrap};
 
-const ORDERS: &str = "stop _repo            halts all work
-stop <agent>          also hold, resume, veto, drop and roll, of anything
-roll <agent> 2h       reverts what it has landed in that time
-accept <insight>      also remove";
+const ORDERS: &str = "stop _repo         halts all work
+stop <agent>       halts one agent's work
+hold <lane>        also stop, resume, veto, drop and roll
+roll <agent> 2h    reverts what it has landed in that time
+accept <insight>   also remove";
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Purpose {
@@ -78,11 +79,18 @@ impl Prompt {
             Purpose::Order { .. } => "Why? This goes into the history, and may be empty.",
             Purpose::Policy { .. } => "A glob, then any, other, person or default: auth/ person",
             Purpose::Budget { .. } => "ask, worker or day, then an amount: day 2m+5usd",
+            Purpose::TypedOrder(_) => "Type one of these.",
             Purpose::LogIn => "https://hub.example.com",
             Purpose::Comment(..) => "It goes to the agent when you send the change back.",
             _ => "",
         };
         Self { editor: Editor::lines(text).with_placeholder(placeholder), purpose, is_sent: false }
+    }
+
+    /// What comes back of a half-typed setting or order would be taken for the start of the next.
+    pub fn is_worth_keeping(&self) -> bool {
+        use Purpose::*;
+        !self.is_sent && !matches!(self.purpose, LogIn | TypedOrder(_) | Policy { .. } | Budget { .. })
     }
 
     pub fn press(&mut self, key: KeyEvent) -> Reply {
@@ -133,8 +141,11 @@ impl Prompt {
     }
 
     fn setting(&self, text: &str) -> Result<Order, String> {
-        let (what, value) = text.rsplit_once(' ').ok_or("Give two words, with a space between them.")?;
-        if matches!(self.purpose, Purpose::Policy { .. }) {
+        // A glob and an amount may each have spaces.
+        let is_policy = matches!(self.purpose, Purpose::Policy { .. });
+        let (what, value) = if is_policy { text.rsplit_once(' ') } else { text.split_once(' ') }
+            .ok_or("Give two words, with a space between them.")?;
+        if is_policy {
             return Order::policy(what, value).map_err(|error| error.with_hint());
         }
         let per = what.trim().parse().map_err(|_| "Start with ask, worker or day.")?;

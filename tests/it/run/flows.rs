@@ -85,6 +85,15 @@ fn advice_follows_the_kind_of_failure() {
 }
 
 #[test]
+fn missing_dependencies_end_the_tries_and_name_the_command_that_installs_them() {
+    let world = World::small();
+    world.sh(r#"echo '{"scripts": {"test": "x"}, "dependencies": {}}' >package.json; touch package-lock.json"#);
+    let _model = world.model(|it| if it.turn() % 2 == 1 { say("Done.") } else { bash("date +%N >x") });
+    let ran = world.zz(&["run", "-i", "Go", "-v", "no-such-test-runner", "--json"]).fails("run `npm ci` yourself");
+    assert_eq!(metadata(&ran)["attempts"], 2);
+}
+
+#[test]
 fn changing_nothing_succeeds_only_with_an_answer() {
     let world = World::small();
     world.run(vec![say("It is fine.")], &["-v", "false"]).0.ok().says("Nothing was changed");

@@ -56,7 +56,7 @@ fn a_roll_reverts_once_with_no_history_rewritten_and_a_conflict_becomes_an_ask()
     let world = World::linked(&[]);
     let [first, second, _] = ["touch one", "echo new >b.txt", "echo newer >b.txt"].map(|task| world.land(task));
     let before = world.sh("git rev-parse main");
-    world.zz(&["roll", &first]).fails("Nothing was done").says("touch one is reverted");
+    world.zz(&["roll", &first]).fails("Nothing was done").says("touch one\" is reverted");
     world.zz(&["roll", &first, "--yes", "-m", "It broke the build"]).ok();
     assert_eq!((world.sh("git rev-parse main~"), world.exists("one")), (before, false));
     assert_has(&world.sh("git log -1"), "It broke the build");
@@ -87,6 +87,7 @@ fn a_split_task_is_rolled_with_its_parts_and_an_agent_with_all_that_it_landed() 
     world.work(&[]).ok();
     assert_eq!(world.json(&["roll", &whole, "--yes"])["commits"].as_array().unwrap().len(), 2);
     assert!(!world.exists("one") && !world.exists("two"));
+    assert_eq!(world.state_of(&whole), "reverted");
 
     for task in ["echo 1 >b.txt", "echo 2 >b.txt", "touch bots"] {
         world.post(task);
@@ -132,7 +133,9 @@ fn a_roll_can_be_given_again_when_its_revert_was_dropped_or_reverted() {
     world.zz(&["roll", &older, "--yes"]).fails("has not landed yet");
     roll(&[&newer]);
     assert_eq!(world.read("b.txt"), "b\n");
+    assert_eq!([world.state_of(&older), world.state_of(&newer)], ["reverted"; 2]);
     roll(&[world.landed().last().unwrap()]);
+    assert_eq!([world.state_of(&older), world.state_of(&newer)], ["merged", "reverted"]);
     assert_eq!(world.read("b.txt"), "1\n");
     roll(&[&older]);
     assert_eq!(world.read("b.txt"), "b\n");

@@ -132,6 +132,7 @@ impl TabView for Lanes {
             }
             Some(State::Review) => &[ShowReview],
             Some(State::Stuck | State::Waiting) => &[Retry, Close],
+            Some(State::Busy) => &[Hold, Stop],
             Some(State::Closed) => &[Retry],
             Some(State::Queued) if shared.crew == Crew::Off => &[Workers],
             _ => &[],
