@@ -7,7 +7,7 @@ use tokio::sync::watch;
 
 use super::ops::{self, Operation};
 use super::{Forge, HELPER, HubAddress, Interest, RemoteForge, adopt_clone, no_hub};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{ErrorKind, Result};
 use crate::git::{self, Git};
 use crate::protocol::{AgentId, Caller, CommitId, Repo};
 
@@ -80,7 +80,7 @@ impl Client {
 
     pub async fn call<O: Operation>(&self, operation: O) -> Result<O::Output> {
         let response = self.route(operation.into()).await?;
-        O::output(response).ok_or_else(|| Error::failed("The forge answered a different request."))
+        O::output(response)
     }
 
     /// Makes sure that `repo.git_dir` has the branch's tip and `commits`.
@@ -95,7 +95,7 @@ impl Client {
     pub async fn repo_at(&self, folder: &Path) -> Result<Option<Repo>> {
         let Some(git_dir) = git::git_dir_of(folder) else { return Ok(None) };
         let list = self.local.call(&self.caller, ops::RepoList::default().into()).await?;
-        let repos = ops::RepoList::output(list).unwrap_or_default();
+        let repos = ops::RepoList::output(list)?;
         let at =
             |place: &PathBuf| repos.iter().find(|repo| repo.git_dir == *place || repo.path.as_ref() == Some(place));
         if let Some(repo) = at(&git_dir) {
@@ -116,6 +116,11 @@ impl Client {
         if let Some(repo) = at(&common_dir).or_else(|| at(&origin()?)) {
             return Ok(Some(repo.clone()));
         }
+        self.repo_on_hub(&remotes, root).await
+    }
+
+    /// Each of `remotes` says whether zz gives git its credentials.
+    async fn repo_on_hub(&self, remotes: &[(bool, HubAddress, String)], root: Option<PathBuf>) -> Result<Option<Repo>> {
         let hub = self.hub();
         let Some((.., url)) =
             remotes.iter().find(|(_, address, _)| hub.as_ref().is_some_and(|hub| hub.address() == address))

@@ -47,7 +47,7 @@ impl Client {
     async fn gather<T, O: Operation<Output = Vec<T>>>(&self, requests: Vec<(Side, O)>) -> Result<Vec<T>> {
         let mut all = Vec::new();
         for (side, request) in requests {
-            all.extend(O::output(self.send(side, request).await?).into_iter().flatten());
+            all.extend(O::output(self.send(side, request).await?)?);
         }
         Ok(all)
     }
@@ -135,10 +135,10 @@ impl Client {
     async fn claim_next(&self, hub: &RemoteForge, request: AskClaimNext) -> Result<Next> {
         let mut idle = Next::Nothing;
         for (side, repos) in self.split(hub, &request.repos).await? {
-            match AskClaimNext::output(self.send(side, AskClaimNext { repos, ..request.clone() }).await?) {
-                Some(claimed @ Next::Claimed(_)) => return Ok(claimed),
-                Some(Next::Nothing) | None => {}
-                Some(other) => idle = if matches!(idle, Next::Soon) { idle } else { other },
+            match AskClaimNext::output(self.send(side, AskClaimNext { repos, ..request.clone() }).await?)? {
+                claimed @ Next::Claimed(_) => return Ok(claimed),
+                Next::Nothing => {}
+                other => idle = if matches!(idle, Next::Soon) { idle } else { other },
             }
         }
         Ok(idle)

@@ -36,7 +36,7 @@ impl Reader {
     async fn call<O: Operation<Output: Send + 'static>>(&self, hub: &Hub, operation: O) -> Result<O::Output> {
         let (pass, request) = (self.0.clone(), operation.into());
         let response = hub.with(move |forge| forge.serve(pass.as_ref(), None, request)).await?;
-        O::output(response).ok_or_else(|| Error::failed("The forge answered a different request."))
+        O::output(response)
     }
 
     async fn repo(&self, hub: &Hub, owner: &str, name: &str) -> Result<Repo> {

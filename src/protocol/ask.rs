@@ -352,4 +352,9 @@ impl Ticket {
     pub fn by_hand(repo: Slug, id: AskId) -> Self {
         Self { repo, id, fence: None }
     }
+
+    /// Whether `agent`, with this, has the claim on `ask` as it now is.
+    pub fn holds(&self, ask: &Ask, agent: &AgentId) -> bool {
+        ask.holder.as_ref() == Some(agent) && self.fence.map_or(ask.lease_until.is_none(), |fence| fence == ask.fence)
+    }
 }

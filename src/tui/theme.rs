@@ -172,8 +172,11 @@ impl Theme {
             }
         };
         let mut roles: BTreeMap<Role, Looks> = built_in(&BUILT_IN[0]).parse()?;
-        let own: BTreeMap<Role, Looks> =
-            file.parse().map_err(|error| error.hint("Correct it, or remove `theme` from config.json."))?;
+        let own: BTreeMap<Role, Looks> = if file.text == BUILT_IN[0].1 {
+            BTreeMap::new()
+        } else {
+            file.parse().map_err(|error| error.hint("Correct it, or remove `theme` from config.json."))?
+        };
         for (role, Looks(looks)) in own {
             roles.entry(role).or_insert(Looks(Vec::new())).0.splice(..0, looks);
         }

@@ -56,7 +56,7 @@ impl Op<'_> {
         check_is_live(&ask)?;
         self.require(&repo, class.role_needed(), &format!("answer a `{}` Ask", ask.kind))?;
         self.stop_on_caller(&repo, class).map_or(Ok(()), Err)?;
-        if !self.holds(&ask, ticket) {
+        if !ticket.holds(&ask, &self.caller.agent) {
             if ask.from != self.caller.agent {
                 self.require(&repo, Role::Maintainer, "answer an Ask that it has not claimed")?;
             }

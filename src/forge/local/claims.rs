@@ -310,7 +310,7 @@ impl Op<'_> {
     pub(super) fn held(&self, ticket: &Ticket) -> Result<(Repo, AskRecord)> {
         let repo = self.repo(&ticket.repo)?;
         let ask = self.ask(&repo.slug, &ticket.id)?;
-        if self.holds(&ask, ticket) {
+        if ticket.holds(&ask, &self.caller.agent) {
             // The Role may have been taken away since the claim.
             return self.require(&repo, ask.kind.class().role_needed(), "go on with this Ask").map(|()| (repo, ask));
         }
@@ -324,11 +324,6 @@ impl Op<'_> {
                 .hint(format!("Claim it first: `zz ask claim {} {}`.", repo.slug.name(), ask.id)),
             None => self.not_free(&ask),
         })
-    }
-
-    pub(super) fn holds(&self, ask: &Ask, ticket: &Ticket) -> bool {
-        ask.holder.as_ref() == Some(&self.caller.agent)
-            && ticket.fence.map_or(ask.lease_until.is_none(), |fence| fence == ask.fence)
     }
 
     /// A claimed Ask that the caller may free by hand: their own, or as a maintainer anyone's.

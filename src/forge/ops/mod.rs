@@ -18,13 +18,18 @@ pub use repos::*;
 pub use steering::*;
 pub use watching::*;
 
+use crate::error::{Error, Result};
 use crate::ladder::{Census, Pending};
 use crate::protocol::{Ask, Claim, Entry, FileDiff, Hit, Identity, Insight, Lane, Recorded, Repo, Rung, Slug, Tally};
 pub use crate::store::AskFilter as AskList;
 
 pub trait Operation: Into<Request> {
     type Output;
-    fn output(response: Response) -> Option<Self::Output>;
+    fn output(response: Response) -> Result<Self::Output>;
+}
+
+fn another_answer() -> Error {
+    Error::failed("The forge answered a different request.").hint("Check that the hub runs the same zz as you.")
 }
 
 /// Whom a tool serves. What each may then do in a repo is up to their Role.
@@ -70,8 +75,9 @@ macro_rules! operations {
 
             impl Operation for $name {
                 type Output = $output;
-                fn output(response: Response) -> Option<$output> {
-                    if let Response::$name(output) = response { Some(*output) } else { None }
+                fn output(response: Response) -> Result<$output> {
+                    let Response::$name(output) = response else { return Err(another_answer()) };
+                    Ok(*output)
                 }
             }
         )*
@@ -113,7 +119,7 @@ macro_rules! operations {
                 }
             }
 
-            pub(super) fn serve<S>(self, server: &S) -> crate::error::Result<Response>
+            pub(super) fn serve<S>(self, server: &S) -> Result<Response>
             where
                 S: $(Serve<$name> +)* Sized,
             {
@@ -127,7 +133,7 @@ macro_rules! operations {
 
 /// How the local forge carries out one operation.
 pub(super) trait Serve<O: Operation> {
-    fn serve(&self, operation: O) -> crate::error::Result<O::Output>;
+    fn serve(&self, operation: O) -> Result<O::Output>;
 }
 
 operations! {

@@ -73,8 +73,7 @@ impl RemoteForge {
     /// Pushes `head` to the shard of the task that `ticket` holds. Without that claim, the request that follows is refused.
     pub(super) async fn upload(&self, caller: &Caller, ticket: &Ticket, head: &CommitId) -> Result<()> {
         let ask = self.ask(caller, AskGet { repo: ticket.repo.clone(), id: ticket.id.clone() }).await?;
-        let is_held =
-            ask.holder == self.username() && ticket.fence.map_or(ask.lease_until.is_none(), |it| it == ask.fence);
+        let is_held = self.username().is_some_and(|name| ticket.holds(&ask, &name));
         let Some(lane) = ask.work_lane.filter(|_| is_held && ask.kind.makes_a_change()) else { return Ok(()) };
         let repo = self.ask(caller, RepoGet { name: ticket.repo.to_string() }).await?;
         let (git_dir, refspec) = (repo.git_dir.clone(), format!("+{head}:{}", shard_ref(&lane)));

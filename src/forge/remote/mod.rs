@@ -94,7 +94,7 @@ impl RemoteForge {
         let slot = &mut self.derived.lock().await[usize::from(autonomous)];
         if slot.is_none() {
             let request = TokenDerive { username: self.account.acting_as.clone(), autonomous };
-            *slot = TokenDerive::output(self.send(Some(own), &request.into()).await?);
+            *slot = Some(TokenDerive::output(self.send(Some(own), &request.into()).await?)?);
         }
         Ok(slot.clone())
     }
@@ -168,7 +168,6 @@ impl RemoteForge {
 
     async fn ask<O: Operation>(&self, caller: &Caller, operation: O) -> Result<O::Output> {
         O::output(self.request(caller, &operation.into()).await?)
-            .ok_or_else(|| self.wire.not_a_hub("that was another answer"))
     }
 
     /// The hub has only what a worker has saved. If that worker is on this machine, its checkout has more.
