@@ -20,8 +20,8 @@ HELLO = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"na
 
 @contextmanager
 def server(world: World, *command: str) -> Iterator[Call]:
-    pipe, ids = subprocess.PIPE, itertools.count()
-    with subprocess.Popen(command, env=world.env, stdin=pipe, stdout=pipe, text=True) as process:
+    pipe, quiet, ids = subprocess.PIPE, subprocess.DEVNULL, itertools.count()
+    with subprocess.Popen(command, env=world.env, stdin=pipe, stdout=pipe, stderr=quiet, text=True) as process:
 
         def call(method: str, params: object) -> Any:
             assert process.stdin and process.stdout

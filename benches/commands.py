@@ -9,7 +9,7 @@ from terminal import Terminal
 from hub import hub
 
 RUNS = 7
-TABS = {"explore": ("1", "Explore"), "ladder": ("3", "README"), "protocol": ("4", "Protocol"), "review": ("5", "+new")}
+TABS = {"explore": ("1", "Recent"), "ladder": ("3", "README"), "protocol": ("4", "Protocol"), "review": ("5", "+new")}
 
 
 def timed(work: Callable[[], object]) -> float:
@@ -60,7 +60,7 @@ def time_all(world: World, place: str, task: str) -> dict[str, str]:
     shown = {}
     for line in reads:
         millis = [world.time([world.binary, *line.split()]) for _ in range(RUNS + 1)]
-        shown[f"`{line.replace(task, '')}`"] = f"{Timing(millis[1:]).median:.0f} ms"
+        shown[f"`{line.replace(task, '').strip()}`"] = f"{Timing(millis[1:]).median:.0f} ms"
     rounds = [one_task(world, f"{place}{number}.txt") for number in range(RUNS)]
     shown |= {f"`{label}`": f"{Timing([it[label] for it in rounds]).median:.0f} ms" for label in rounds[0]}
     waiting = world.zz("repo", "ask", "Wait for review", "--priority=9")["id"]

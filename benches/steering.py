@@ -11,7 +11,7 @@ from harness import Timing, World, compare, find_peer, report
 LANES, STOPS = 10_000, 20
 COPIED = {"lanes": ["id", "name", "task"], "asks": ["id", "work_lane"], "history": ["ask"]}
 QUERIES = {
-    "ps": "SELECT * FROM lanes ORDER BY revision, seq; SELECT * FROM asks ORDER BY revision, seq",
+    "ps": "SELECT * FROM lanes ORDER BY seq; SELECT * FROM asks ORDER BY repo, priority DESC, seq",
     "stats": """SELECT lane, kind, actor, verdict, CASE WHEN kind IN ('work', 'resolve_conflict') THEN payload END
                 FROM history WHERE type = 'ANSWER' ORDER BY seq""",
 }

@@ -13,10 +13,19 @@ pub fn is_active(c: char) -> bool {
         || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{2028}' | '\u{2029}')
 }
 
+/// Most text is, and needs no look at its characters. With no early exit, many bytes are tested at once.
+fn is_plain(text: &str) -> bool {
+    text.bytes().fold(true, |is_plain, byte| is_plain & matches!(byte, b' '..=b'~' | b'\n'))
+}
+
+fn width_of(line: &str) -> usize {
+    if is_plain(line) { line.len() } else { line.width() }
+}
+
 /// `text` with nothing left that a terminal would act on. Such characters become visible rather than vanish,
 /// so that a reviewer sees that they are there.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    if !text.chars().any(is_active) {
+    if is_plain(text) || !text.chars().any(is_active) {
         return Cow::Borrowed(text);
     }
     let mut safe = String::with_capacity(text.len());
@@ -39,7 +48,7 @@ pub fn printable(text: &str) -> Cow<'_, str> {
 /// JSON itself escapes only the first 32 control characters.
 pub fn json_safe(json: &str, also_unsafe: impl Fn(char) -> bool) -> Cow<'_, str> {
     let is_unsafe = |c| is_active(c) || also_unsafe(c);
-    if !json.contains(is_unsafe) {
+    if (is_plain(json) && !(' '..='~').any(&also_unsafe)) || !json.contains(is_unsafe) {
         return Cow::Borrowed(json);
     }
     Cow::Owned(json.chars().fold(String::with_capacity(json.len()), |mut safe, c| {
@@ -56,7 +65,7 @@ pub fn headline(text: &str, width: usize) -> String {
 
 /// `line` cut to `width` columns, with an ellipsis where it was cut.
 pub fn fit(line: &str, width: usize) -> Cow<'_, str> {
-    if line.width() <= width {
+    if width_of(line) <= width {
         return Cow::Borrowed(line);
     }
     let mut used = 1;
@@ -70,7 +79,7 @@ pub fn fit(line: &str, width: usize) -> Cow<'_, str> {
 /// `line` cut or padded to exactly `width` columns.
 pub fn pad(line: &str, width: usize) -> String {
     let line = fit(line, width);
-    format!("{line}{}", " ".repeat(width.saturating_sub(line.width())))
+    format!("{line}{}", " ".repeat(width.saturating_sub(width_of(&line))))
 }
 
 /// `line` in pieces of about `bytes` each. An empty line is one piece.
@@ -142,14 +151,20 @@ pub fn brief_number(number: u64) -> String {
 
 /// Without the columns that are empty.
 pub fn table<const N: usize>(header: [&str; N], rows: &[[String; N]]) -> String {
-    let widest = |column: usize| rows.iter().map(|row| row[column].width()).max().filter(|&width| width > 0);
+    let widest = |column: usize| rows.iter().map(|row| width_of(&row[column])).max().filter(|&width| width > 0);
     let columns: Vec<_> =
         (0..N).filter_map(|column| Some((column, widest(column)?.max(header[column].len())))).collect();
-    let line = |row: &[String; N]| {
-        let cells: Vec<_> = columns.iter().map(|&(column, width)| pad(&row[column], width)).collect();
-        format!("{}\n", cells.join("  ").trim_end())
-    };
-    [header.map(str::to_owned)].iter().chain(rows).map(line).collect()
+    let mut table = String::new();
+    for row in [header.map(str::to_owned)].iter().chain(rows) {
+        let start = table.len();
+        for &(column, width) in &columns {
+            table.push_str(&row[column]);
+            table.extend(std::iter::repeat_n(' ', width + 2 - width_of(&row[column])));
+        }
+        table.truncate(start + table[start..].trim_end().len());
+        table.push('\n');
+    }
+    table
 }
 
 /// Seeded strings made of a parser's own `words` and of characters that break careless code. `ZZ_FUZZ` is how many.

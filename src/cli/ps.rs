@@ -95,7 +95,8 @@ pub async fn ps(context: &Context, args: PsArgs) -> Result<()> {
     context.out.result(&rows, |rows| table(header, rows.iter().map(line), "No tasks. Post one with `zz repo ask`."))?;
     (board.order.len() > shown)
         .then(|| remark(&format!("{} more are over. `--all` shows them.", board.order.len() - shown)));
-
+    // Freeing a long queue piece by piece would take a fifth as long as reading it.
+    std::mem::forget(board);
     Ok(())
 }
 

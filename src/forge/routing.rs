@@ -47,7 +47,7 @@ impl Client {
     async fn gather<T, O: Operation<Output = Vec<T>>>(&self, requests: Vec<(Side, O)>) -> Result<Vec<T>> {
         let mut all = Vec::new();
         for (side, request) in requests {
-            all.extend(O::output(self.send(side, request).await?)?);
+            all = itertools::concat([all, O::output(self.send(side, request).await?)?]);
         }
         Ok(all)
     }

@@ -1,3 +1,4 @@
+use std::collections::HashSet;
 use std::ops::{Deref, DerefMut};
 
 use serde::{Deserialize, Serialize};
@@ -66,30 +67,44 @@ impl AskFilter {
     }
 }
 
-fn read(row: &mut Row) -> Result<AskRecord> {
-    let ask = Ask {
-        id: row.text()?,
-        repo: row.text()?,
-        lane: row.text()?,
-        kind: row.text()?,
+fn select(condition: &str) -> String {
+    format!(
+        "SELECT id, repo, lane, kind, status, sender, holder, priority, depends_on, attempts, payload, reason, answer,
+                outcome, work_lane, created_at, claimed_at, lease_until, fence, process, lost_workers, wait, candidate, due
+         FROM asks WHERE {condition}"
+    )
+}
+
+/// A review or a landing in a Lane that `is_summed_up` gets no payload or answer.
+fn read_ask(row: &mut Row, is_summed_up: impl Fn(&LaneId) -> bool) -> Result<Ask> {
+    let (id, repo, lane, kind) = (row.text()?, row.text()?, row.text()?, row.text::<AskKind>()?);
+    let is_brief = matches!(kind.class(), Class::Review | Class::Land) && is_summed_up(&lane);
+    Ok(Ask {
+        id,
+        repo,
+        lane,
+        kind,
         status: row.name()?,
         from: row.text()?,
         holder: row.optional_text()?,
         priority: row.take()?,
         depends_on: row.json()?,
         attempts: row.take()?,
-        payload: row.json()?,
+        payload: row.json_unless(is_brief)?,
         reason: row.optional_text()?,
-        answer: row.json()?,
+        answer: row.json_unless(is_brief)?,
         outcome: row.optional_name()?,
         work_lane: row.optional_text()?,
         created_at: row.time()?,
         claimed_at: row.optional_time()?,
         lease_until: row.optional_time()?,
         fence: row.take()?,
-    };
+    })
+}
+
+fn read(row: &mut Row) -> Result<AskRecord> {
     Ok(AskRecord {
-        ask,
+        ask: read_ask(row, |_| false)?,
         process: row.optional_text()?,
         lost_workers: row.take()?,
         wait: row.json()?,
@@ -100,13 +115,7 @@ fn read(row: &mut Row) -> Result<AskRecord> {
 
 impl Tx<'_> {
     pub(super) fn asks_where(&self, condition: &str, params: &[Value]) -> Result<Vec<AskRecord>> {
-        let sql = format!(
-            "SELECT id, repo, lane, kind, status, sender, holder, priority, depends_on, attempts, payload, reason,
-                    answer, outcome, work_lane, created_at, claimed_at, lease_until, fence, process, lost_workers,
-                    wait, candidate, due
-             FROM asks WHERE {condition}"
-        );
-        self.rows(&sql, params, read)
+        self.rows(&select(condition), params, read)
     }
 
     pub fn insert_ask(&self, ask: &Ask) -> Result<()> {
@@ -288,8 +297,12 @@ impl Tx<'_> {
         self.asks_where(condition, &[(*ask.id).into(), (*ask.repo).into()])
     }
 
-    pub fn asks_changed_since(&self, repo: &Slug, revision: u64) -> Result<Vec<AskRecord>> {
-        self.asks_where(super::changed_since(revision), &[revision.into(), (**repo).into()])
+    /// The reviews and landings of `landed` come without their payloads and answers, which are most of a long history.
+    pub fn asks_changed_since(&self, repo: &Slug, revision: u64, landed: &HashSet<&LaneId>) -> Result<Vec<Ask>> {
+        let params = [revision.into(), (**repo).into()];
+        self.rows(&select(&super::changed_since(revision, "priority DESC, seq")), &params, |row| {
+            read_ask(row, |lane| landed.contains(lane))
+        })
     }
 
     /// Of each Ask that has changed, its repo and id and whether it is open.

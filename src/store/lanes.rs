@@ -127,6 +127,6 @@ impl Tx<'_> {
     }
 
     pub fn lanes_changed_since(&self, repo: &Slug, revision: u64) -> Result<Vec<Lane>> {
-        self.lanes_where(super::changed_since(revision), &[revision.into(), (**repo).into()])
+        self.lanes_where(&super::changed_since(revision, "seq"), &[revision.into(), (**repo).into()])
     }
 }

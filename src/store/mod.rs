@@ -194,16 +194,19 @@ impl Tx<'_> {
     }
 
     fn rows<T>(&self, sql: &str, params: &[Value], read: impl Fn(&mut Row) -> Result<T>) -> Result<Vec<T>> {
-        self.sql.query(sql, params)?.iter_mut().map(read).collect()
+        let mut all = Vec::new();
+        self.sql.each(sql, params, &mut |mut row| read(&mut row).map(|value| all.push(value)))?;
+        Ok(all)
     }
 }
 
-/// The rows after revision `?1` in repo `?2`. A watcher wants all of one repo's at first, and then the latest few.
-fn changed_since(revision: u64) -> &'static str {
+/// The rows after revision `?1` in repo `?2`. A watcher wants all of one repo's at first, in the order of `all_by`,
+/// and then the latest few.
+fn changed_since(revision: u64, all_by: &str) -> String {
     if revision == 0 {
-        "revision > ?1 AND repo = ?2 ORDER BY revision, seq"
+        format!("revision > ?1 AND repo = ?2 ORDER BY {all_by}")
     } else {
-        "revision > ?1 AND repo || '' = ?2 ORDER BY revision, seq"
+        "revision > ?1 AND repo || '' = ?2 ORDER BY revision, seq".to_owned()
     }
 }
 

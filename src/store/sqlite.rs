@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
+use gix::bstr::ByteSlice;
 use rusqlite::types::{Assign, Null, ValueRef};
 use rusqlite::{Connection, ErrorCode, ToSql, params_from_iter};
 
@@ -189,8 +190,8 @@ impl Transaction for Open<'_> {
             let columns = statement.column_count();
             let mut rows = statement.query(params_from_iter(params))?;
             while let Some(row) = rows.next()? {
-                let values = (0..columns).map(|column| row.get_ref(column).map(value_of));
-                if let Err(error) = visit(values.collect::<Result<Vec<_>, _>>()?.into()) {
+                let values = (0..columns).map(|column| row.get_ref(column).map_or(Value::Null, value_of));
+if let Err(error) = visit(Vec::from_iter(values).into()) {
                     return Ok(Err(error));
                 }
             }
@@ -220,7 +221,7 @@ impl Drop for Open<'_> {
 fn value_of(value: ValueRef<'_>) -> Value {
     match value {
         ValueRef::Integer(number) => Value::Int(number),
-        ValueRef::Text(text) => Value::Text(String::from_utf8_lossy(text).into_owned()),
+        ValueRef::Text(text) => Value::Text(text.to_str_lossy().into_owned()),
         ValueRef::Blob(bytes) => Value::Bytes(bytes.to_vec()),
         _ => Value::Null,
     }

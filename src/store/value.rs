@@ -128,7 +128,12 @@ impl Row {
     }
 
     pub fn json<T: DeserializeOwned>(&mut self) -> Result<T> {
-        let text = self.optional_text::<String>()?;
+        self.json_unless(false)
+    }
+
+    /// If it `is_skipped`, as if it were null.
+    pub fn json_unless<T: DeserializeOwned>(&mut self, is_skipped: bool) -> Result<T> {
+        let text = self.optional_text::<String>()?.filter(|_| !is_skipped);
         serde_json::from_str(text.as_deref().unwrap_or("null")).context("read a row of zz's queue")
     }
 }

@@ -11,6 +11,7 @@ use crate::protocol::{
     short_id,
 };
 use crate::store::AskRecord;
+use itertools::concat;
 
 const POSTED: &str = "posted";
 
@@ -49,15 +50,9 @@ impl Serve<AskList> for Server {
     fn serve(&self, filter: AskList) -> Result<Vec<Ask>> {
         self.tend()?;
         self.read(|op| {
-            let mut asks = Vec::new();
-            for repo in op.repo_or_all(filter.repo.as_ref())? {
-                asks.extend(
-                    op.tx
-                        .asks(&AskList { repo: Some(repo.slug), ..filter.clone() })?
-                        .into_iter()
-                        .map(|record| record.ask),
-                );
-            }
+            let of = |repo: Repo| op.tx.asks(&AskList { repo: Some(repo.slug), ..filter.clone() });
+            let asks = concat(op.repo_or_all(filter.repo.as_ref())?.into_iter().map(of).collect::<Result<Vec<_>>>()?);
+            let asks = asks.into_iter().map(|record| record.ask).collect();
             Ok(if filter.repo.is_some() { asks } else { filter.in_order(asks) })
         })
     }

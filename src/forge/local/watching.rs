@@ -1,5 +1,7 @@
 //! What watchers follow: the feed of changes, who serves which repo, and diffs.
 
+use itertools::concat;
+
 use super::{Op, Server};
 use crate::error::{Context, Error, Result};
 use crate::forge::ops::{
@@ -7,7 +9,7 @@ use crate::forge::ops::{
     ShardDiff,
 };
 use crate::git::{CommitInfo, Extent, Git};
-use crate::protocol::{Entry, FileDiff, Repo, Slug, limits};
+use crate::protocol::{Entry, FileDiff, Lane, Repo, Slug, limits};
 use crate::{text, workspace};
 
 const SHOWN_BYTES: u64 = 16 << 20;
@@ -24,8 +26,11 @@ impl Op<'_> {
     fn changes_since(&self, ChangesSince { repos, cursor: since }: &ChangesSince) -> Result<Changes> {
         let mut changes = Changes { repos: self.repos_among(repos)?, ..Changes::default() };
         for repo in &changes.repos {
-            changes.lanes.extend(self.tx.lanes_changed_since(&repo.slug, since.revision)?);
-            changes.asks.extend(self.tx.asks_changed_since(&repo.slug, since.revision)?.into_iter().map(|it| it.ask));
+            let lanes = self.tx.lanes_changed_since(&repo.slug, since.revision)?;
+            let is_landed = |lane: &&Lane| since.revision == 0 && lane.status.has_landed();
+            let landed = lanes.iter().filter(is_landed).map(|lane| &lane.id).collect();
+            changes.asks = concat([changes.asks, self.tx.asks_changed_since(&repo.slug, since.revision, &landed)?]);
+            changes.lanes = concat([changes.lanes, lanes]);
         }
         let latest = self.tx.latest_entry()?;
         let oldest = latest.saturating_sub(limits::FEED_ENTRIES as u64);

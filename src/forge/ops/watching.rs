@@ -12,6 +12,7 @@ pub struct Cursor {
 }
 
 /// What has changed after `cursor`, in `repos`. The default cursor gets every Lane and Ask, and the latest entries.
+/// It leaves out the payloads and answers of the reviews and landings of what has landed.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct ChangesSince {
     pub repos: Vec<Slug>,

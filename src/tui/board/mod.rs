@@ -37,7 +37,10 @@ impl Board {
     /// Returns whether a task has come to need a person.
     pub fn apply(&mut self, changes: Changes) -> bool {
         self.repos = changes.repos;
-        let mut lanes = HashMap::new();
+        self.tasks.reserve(changes.lanes.len());
+self.task_of_ask.reserve(changes.asks.len());
+self.task_of_lane.reserve(changes.lanes.len());
+let mut lanes = Vec::with_capacity(changes.lanes.len());
         for lane in changes.lanes {
             let Some(task) = &lane.task else {
                 self.braked.insert((lane.repo.clone(), lane.id.clone()), lane);
@@ -46,7 +49,7 @@ impl Board {
             };
             let at = self.position_for(task);
             self.task_of_lane.insert((lane.repo.clone(), lane.id.clone()), at);
-            lanes.insert(at, lane);
+            lanes.push((at, lane));
         }
         let mut touched: Vec<_> = changes.asks.into_iter().map(|ask| self.take_in(ask)).collect();
         for (at, lane) in lanes {
