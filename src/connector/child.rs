@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use futures_util::Stream;
 use process_wrap::tokio::{ChildWrapper, CommandWrap, ProcessSession};
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use tokio::io::AsyncReadExt;
 use tokio::process::Command;
 use tokio::task::JoinHandle;
@@ -78,6 +79,26 @@ impl Child {
 
 impl Drop for Child {
     fn drop(&mut self) {
+        end_family(self.process.id());
         let _ = (self.process.start_kill(), self.watcher.start_kill());
+    }
+}
+
+/// Ends a process that has not been waited for, and on Linux all that descend from it. Agents run their commands in
+/// groups of their own, which the end of theirs would not reach.
+pub fn end_family(id: Option<u32>) {
+    let mut family = Vec::from_iter(id.and_then(|id| Pid::from_raw(id.try_into().ok()?)));
+    let mut next = 0;
+    while let Some(&member) = family.get(next) {
+        // Stopped, it starts no more, and keeps the ids of its children from being used again.
+        let _ = kill_process(member, Signal::STOP);
+        for thread in std::fs::read_dir(format!("/proc/{member}/task")).into_iter().flatten().flatten() {
+            let children = std::fs::read_to_string(thread.path().join("children")).unwrap_or_default();
+            family.extend(children.split_whitespace().filter_map(|id| Pid::from_raw(id.parse().ok()?)));
+        }
+        next += 1;
+    }
+    for member in family.into_iter().rev() {
+        let _ = (kill_process_group(member, Signal::KILL), kill_process(member, Signal::KILL));
     }
 }

@@ -7,5 +7,6 @@ pub mod lines;
 mod mcp;
 
 pub use acp::{AcpAgent, AcpCall, AcpKind};
+pub use child::end_family;
 pub use github::{GitHub, Page};
 pub use mcp::{McpPool, McpServers, McpTool, transport as mcp_transport};

@@ -191,7 +191,7 @@ impl Transaction for Open<'_> {
             let mut rows = statement.query(params_from_iter(params))?;
             while let Some(row) = rows.next()? {
                 let values = (0..columns).map(|column| row.get_ref(column).map_or(Value::Null, value_of));
-if let Err(error) = visit(Vec::from_iter(values).into()) {
+                if let Err(error) = visit(Vec::from_iter(values).into()) {
                     return Ok(Err(error));
                 }
             }

@@ -15,6 +15,7 @@ use tokio_util::sync::CancellationToken;
 use super::sandbox::{self, Access, Sandbox};
 use super::{Site, environment};
 use crate::config::Env;
+use crate::connector::end_family;
 use crate::error::{Context, Error, Result};
 use crate::protocol::Check;
 use crate::text;
@@ -202,6 +203,7 @@ impl Shell {
                     () = self.cancel.cancelled() => break None,
                 }
             };
+            end_family(child.id());
             let _ = child.start_kill();
             drop(lifeline);
             let _ = child.inner_mut().wait().await;

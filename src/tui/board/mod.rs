@@ -38,9 +38,9 @@ impl Board {
     pub fn apply(&mut self, changes: Changes) -> bool {
         self.repos = changes.repos;
         self.tasks.reserve(changes.lanes.len());
-self.task_of_ask.reserve(changes.asks.len());
-self.task_of_lane.reserve(changes.lanes.len());
-let mut lanes = Vec::with_capacity(changes.lanes.len());
+        self.task_of_ask.reserve(changes.asks.len());
+        self.task_of_lane.reserve(changes.lanes.len());
+        let mut lanes = Vec::with_capacity(changes.lanes.len());
         for lane in changes.lanes {
             let Some(task) = &lane.task else {
                 self.braked.insert((lane.repo.clone(), lane.id.clone()), lane);

@@ -54,7 +54,7 @@ fn a_stop_asks_first_ends_the_processes_and_keeps_the_files() {
     for is_of_the_agent in [false, true] {
         let world = World::linked(&[]);
         let gate = world.gate();
-        let id = world.post(&format!("echo more >>begun; ({}) & wait", gate.command()));
+        let id = world.post(&format!("echo more >>begun; setsid sh -c '{}' & wait", gate.command()));
         let worker = world.start(&["work", "--stdio", "--as", "bot", "--exec", World::RUN_TASK]);
         gate.wait_for(1);
         let target = if is_of_the_agent { "bot" } else { &id };
