@@ -57,6 +57,11 @@ pub fn json_safe(json: &str, also_unsafe: impl Fn(char) -> bool) -> Cow<'_, str>
     }))
 }
 
+/// Runs of letters, digits and underscores.
+pub fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty())
+}
+
 /// The first line that has anything on it, printable and at most `width` columns wide.
 pub fn headline(text: &str, width: usize) -> String {
     let first = text.lines().map(str::trim).find(|line| !line.is_empty()).unwrap_or_default();

@@ -1,7 +1,20 @@
-//! Running what blocks, such as git, beside the async tasks.
+//! Running what blocks, such as git, beside the async tasks, and sharing values with it.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::error::{Context, Result};
 
 pub async fn apart<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     tokio::task::spawn_blocking(work).await.context("finish a task")?
+}
+
+pub trait Locked<T> {
+    /// Goes on although another thread has panicked with the lock.
+    fn locked(&self) -> MutexGuard<'_, T>;
+}
+
+impl<T> Locked<T> for Mutex<T> {
+    fn locked(&self) -> MutexGuard<'_, T> {
+        self.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }

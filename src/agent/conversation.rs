@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
 
@@ -14,6 +14,7 @@ use crate::protocol::{Event, Timestamp};
 use crate::provider::Message;
 use crate::secrets::Secrets;
 use crate::text;
+use crate::threads::Locked;
 
 const FORMAT: u32 = 1;
 const FOLDERS: &str = "state/conversations";
@@ -244,7 +245,7 @@ impl Conversation {
                 .into_iter()
                 .for_each(|blocks| *blocks = serde_json::json!([]));
         }
-        let mut held = self.file.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut held = self.file.locked();
         let file = held.take().map_or_else(|| Self::take(path), Ok)?;
         held.insert(file).write_all(format!("{line}\n").as_bytes()).context(doing)
     }
@@ -257,7 +258,7 @@ impl Conversation {
         self.write(Record::Compacted(messages.into()))
     }
 
-    /// Keeps `event` if a transcript shows it. A failure is reported with the next message.
+    /// Keeps `event` if a transcript shows it. A failure is left for the next message to meet.
     pub fn note(&self, event: &Event) {
         use Event::{Checked, Edited, Note, Returned, Said, Snapshot, ToolFinished, User};
         let mut event = match event {

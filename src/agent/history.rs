@@ -45,12 +45,14 @@ impl History {
     }
 
     pub fn push(&mut self, message: Message) {
-        self.fault = self.conversation.as_ref().and_then(|conversation| conversation.add(message.clone()).err());
+        let fault = self.conversation.as_ref().and_then(|conversation| conversation.add(message.clone()).err());
+        self.fault = fault.or(self.fault.take());
         self.messages.push(message);
     }
 
     pub fn pop(&mut self) {
         self.messages.pop();
+        self.save_anew();
     }
 
     pub fn bytes(&self) -> usize {

@@ -103,6 +103,11 @@ impl Project {
         Some(if lacks_python { command.replace(".venv/bin/python ", "python3 ") } else { command })
     }
 
+    /// The command that installs the dependencies of the files of `tree`.
+    pub fn prepare_command(&self, tree: gix::ObjectId) -> Option<String> {
+        self.repo.settings.prepare.clone().or_else(|| crate::workspace::detect(&self.git, tree).ok()?.prepare)
+    }
+
     pub fn verify_timeout(&self) -> Duration {
         let configured = self.config.verify_timeout.and_then(|it| Duration::try_from_secs_f64(it.min(6e5)).ok());
         configured.filter(|limit| !limit.is_zero()).unwrap_or(self.repo.settings.timeout())

@@ -1,6 +1,6 @@
 //! The loop between a model and its tools.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use tokio_util::sync::CancellationToken;
 
@@ -12,6 +12,7 @@ use crate::error::Result;
 use crate::protocol::{AskId, Event, Level, ToolStatus};
 use crate::provider::{self, BYTES_PER_TOKEN, Connected, Failure, FailureKind, Message, Prompt, Reply, ToolCall};
 use crate::text;
+use crate::threads::Locked;
 
 pub const MAX_TURNS: u32 = 60;
 /// Replies in a row that are cut off or unusable before the model is given up on.
@@ -114,6 +115,9 @@ impl<'a> Session<'a> {
                 Err(Halt::Provider(failure)) => self.recover_from(failure, request).await?,
                 Err(halt) => return Err(halt),
             };
+            if let Some(error) = self.history.fault.take() {
+                (self.emit)(Event::note(Level::Warning, error.with_hint()));
+            }
             match step {
                 Step::Continue => setbacks = 0,
                 Step::Finished(finish) => return Ok(finish),
@@ -228,9 +232,7 @@ impl<'a> Session<'a> {
             return Err(self.give_up("used all the tokens that one task may."));
         }
         while self.history.bytes() > self.window_bytes() / 4 * 3 && self.compact(false).await? {}
-        if let Some(error) = self.history.fault.take() {
-            (self.emit)(Event::note(Level::Warning, error.with_hint()));
-        }
+
         let tools = if self.text_format.is_some() { Vec::new() } else { self.toolbox.specs() };
         let reply = self.ask(Prompt { messages: self.history.messages(), tools: &tools }, true).await?;
         self.turns += 1;
@@ -246,7 +248,7 @@ impl<'a> Session<'a> {
         let (held, secrets) = (Mutex::new(String::new()), &self.toolbox.secrets);
         // A secret can be masked only whole, so what may be the start of one waits for its end.
         let pass_on = |text: &str, is_last: bool| {
-            let mut held = held.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut held = held.locked();
             held.push_str(text);
             let end =
                 held.trim_end_matches(|c: char| !is_last && c.is_ascii_graphic() && held.len() < MAX_HELD_BYTES).len();

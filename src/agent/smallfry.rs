@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
@@ -20,6 +20,7 @@ use crate::error::{Context, Error, Result};
 use crate::protocol::{Event, Level, Timestamp, short_id};
 use crate::provider::Provider;
 use crate::text;
+use crate::threads::Locked;
 
 const MAX_PER_BATCH: usize = 8;
 const AT_ONCE: usize = 4;
@@ -126,7 +127,7 @@ pub struct Roster(Arc<Mutex<Vec<Member>>>);
 
 impl Roster {
     pub fn members(&self) -> MutexGuard<'_, Vec<Member>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.locked()
     }
 
     fn hear(&self, at: usize, event: &Event) {

@@ -14,7 +14,7 @@ use super::undo::turns_of;
 use super::{News, Suggestion};
 use crate::agent::smallfry::Batch;
 use crate::agent::{Conversation, Knowledge};
-use crate::error::{Context, Result};
+use crate::error::Result;
 use crate::git::GitCommand;
 use crate::protocol::{CommitId, Rung, RungKind, Timestamp, age};
 use crate::text;
@@ -148,7 +148,7 @@ impl Chat {
     async fn list_files(&self, index: &mut Index) -> Result<Option<Knowledge>> {
         let project = self.project(&*self.seat()?).await?;
         let listing = GitCommand::new(project.root(), ["ls-files", "-z", "--cached", "--others", "--exclude-standard"]);
-        let listed = tokio::task::spawn_blocking(|| listing.run()).await.context("list the files")??;
+        let listed = crate::threads::apart(|| listing.run()).await?;
         index.paths = String::from_utf8_lossy(&listed).split_terminator('\0').map(str::to_owned).collect();
         index.paths.sort_by_key(String::len);
         index.listed_at = Some(Instant::now());

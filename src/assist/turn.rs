@@ -18,6 +18,7 @@ use crate::error::{Error, Result};
 use crate::protocol::{Event, Level, ToolStatus, limits, short_id};
 use crate::provider::{Message, Provider};
 use crate::text;
+use crate::threads::Locked;
 use crate::work::Pair;
 use crate::workspace::{Access, Run};
 
@@ -102,7 +103,7 @@ impl Chat {
         let (unfinished, record, tell) =
             (Mutex::new(String::new()), seat.pair.as_ref().map(Pair::recorder), &self.teller);
         let emit = |event: Event| {
-            let mut unfinished = unfinished.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut unfinished = unfinished.locked();
             match &event {
                 Event::Delta { text } => unfinished.push_str(text),
                 Event::Said { .. } | Event::Note { .. } => unfinished.clear(),
@@ -167,14 +168,14 @@ impl Chat {
         self.tell(News::Event(Event::ToolStarted { name: name(), subject: subject() }));
         let printed = Mutex::new(String::new());
         let on_lines = |text: &str| {
-            printed.lock().unwrap_or_else(PoisonError::into_inner).extend([text.trim_end_matches('\n'), "\n"]);
+            printed.locked().extend([text.trim_end_matches('\n'), "\n"]);
             tell(News::Event(Event::Output { text: text.to_owned() }));
         };
         let run = Run { access: Access::Outside, on_lines: Some(&on_lines), ..Run::new(command, COMMAND_TIMEOUT) };
         let (ok, result, output) = match project.shell(&self.cancel()).run(run).await {
             Ok(finished) => (finished.succeeded(), finished.ending.to_string(), finished.output),
             Err(_) if self.cancel().is_cancelled() => {
-                let printed = printed.lock().unwrap_or_else(PoisonError::into_inner);
+                let printed = printed.locked();
                 (false, "interrupted".to_owned(), text::abridge(&printed, EXCERPT_BYTES).into_owned())
             }
             Err(error) => return Err(error),

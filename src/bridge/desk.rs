@@ -17,6 +17,7 @@ use crate::git::Git;
 use crate::protocol::{Event, Level, limits};
 use crate::provider::{Choice, Provider};
 use crate::secrets::Secrets;
+use crate::threads::Locked;
 
 /// What the command line says about every conversation.
 #[derive(Clone)]
@@ -141,7 +142,7 @@ impl Seat {
             Audit::begin(&project.home, root, project.config.audit_scope.unwrap_or_default(), secrets.clone())
         });
         let audit = std::sync::Mutex::new(audit.and_then(Result::ok).map(|audit| (audit, Report::new(header))));
-        let audit = || audit.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
+        let audit = || audit.locked();
         let emit = |event: Event| {
             if let Some((audit, report)) = &mut *audit() {
                 report.tally.add(&event);

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::process::Stdio;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures_util::Stream;
@@ -15,6 +15,7 @@ use tokio::task::JoinHandle;
 use super::lines::{self, Outgoing};
 use crate::error::{Context, Error, Result};
 use crate::text;
+use crate::threads::Locked;
 
 /// It reads a pipe that zz holds and never writes to, and so ends the group when zz goes, even by `kill -9`.
 const WATCHER: &str = r#"read -r _; kill -9 "-$0""#;
@@ -23,7 +24,7 @@ const TIME_TO_END: Duration = Duration::from_millis(500);
 
 type Tail = Arc<Mutex<VecDeque<u8>>>;
 
-/// Dropping it ends its whole process group.
+/// Dropping it ends its process group and its family. If zz is killed, only the group ends.
 pub struct Child {
     process: Box<dyn ChildWrapper>,
     watcher: Box<dyn ChildWrapper>,
@@ -33,7 +34,7 @@ pub struct Child {
 }
 
 fn keep(tail: &Tail, bytes: &[u8]) {
-    let mut tail = tail.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut tail = tail.locked();
     tail.extend(bytes);
     let excess = tail.len().saturating_sub(KEPT_BYTES);
     tail.drain(..excess);
@@ -70,7 +71,7 @@ impl Child {
         if status.is_some() && !self.listening.is_finished() {
             let _ = tokio::time::timeout(TIME_TO_END, &mut self.listening).await;
         }
-        let said = Vec::from(self.tail.lock().unwrap_or_else(PoisonError::into_inner).clone());
+        let said = Vec::from(self.tail.locked().clone());
         let said = text::printable(String::from_utf8_lossy(&said).trim()).into_owned();
         let words = format!("{said}{}", status.map(|status| format!("\n[{status}]")).unwrap_or_default());
         (status.and_then(|status| status.code()), words.trim().to_owned())

@@ -21,6 +21,7 @@ use crate::config::{AUTONOMOUS, Env, McpServer, SECRET_VARIABLES, digest};
 use crate::error::{Context, Error, Result};
 use crate::net::{self, Redirects};
 use crate::protocol::limits;
+use crate::threads::Locked;
 
 /// Long enough for `npx` to fetch one.
 const TIME_TO_START: Duration = Duration::from_secs(60);
@@ -129,8 +130,7 @@ impl McpServers {
 
     async fn tools_of(&self, name: &str, server: &McpServer, warn: impl Fn(String)) -> Vec<Arc<McpTool>> {
         let key = (name.to_owned(), server.clone(), self.folder.clone());
-        let slot =
-            self.pool.0.lock().unwrap_or_else(std::sync::PoisonError::into_inner).entry(key).or_default().clone();
+        let slot = self.pool.0.locked().entry(key).or_default().clone();
         let mut slot = slot.lock().await;
         match &*slot {
             Some(Slot::Up(connection, tools)) if !connection.service.is_transport_closed() => return tools.clone(),

@@ -66,8 +66,11 @@ pub fn git_dir_of(dir: &Path) -> Option<PathBuf> {
 
 /// The user's `user.email` as git would read it in `dir`.
 pub fn configured_email(dir: &Path) -> Option<String> {
-    let config = gix::config(git_dir_of(dir).as_deref(), &gix::open::Options::default()).ok()?;
-    Some(config.string("user.email")?.to_string()).filter(|email| !email.trim().is_empty())
+    let email = match git_dir_of(dir).and_then(|git_dir| Git::open(&git_dir).ok()) {
+        Some(git) => git.setting("user.email")?,
+        None => gix::config(None, &gix::open::Options::default()).ok()?.string("user.email")?.to_string(),
+    };
+    Some(email).filter(|email| !email.trim().is_empty())
 }
 
 /// The settings at `keys` that the user has for every repository, as a config file.

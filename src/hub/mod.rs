@@ -76,7 +76,7 @@ impl Hub {
     /// Runs `work` where it may block.
     async fn with<T: Send + 'static>(&self, work: impl FnOnce(&Hosted) -> Result<T> + Send + 'static) -> Result<T> {
         let forge = self.forge.clone();
-        tokio::task::spawn_blocking(move || work(&forge)).await.context("finish a request")?
+        crate::threads::apart(move || work(&forge)).await
     }
 }
 

@@ -1,5 +1,6 @@
 //! Words as the index has them: split, stemmed and hashed, each with its weight in one rung.
 
+use crate::text::words;
 use std::hash::Hasher;
 use std::ops::Range;
 
@@ -55,10 +56,6 @@ fn wide_hash(word: &str) -> u64 {
 fn hash(word: &str) -> Term {
     let wide = wide_hash(word);
     (wide ^ (wide >> 32)) as Term
-}
-
-fn words(text: &str) -> impl Iterator<Item = &str> {
-    text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty())
 }
 
 /// `parseHTTPHeader_v2` is `parse`, `http`, `header`, `v` and `2`. In scripts without spaces, each character is a piece.

@@ -1,7 +1,6 @@
 //! Requests to a provider, with every way of failing turned into a [`Failure`].
 
 use std::io;
-use std::sync::PoisonError;
 use std::time::{Duration, Instant};
 
 use futures_util::{Stream, StreamExt};
@@ -12,6 +11,7 @@ use tokio_util::bytes::Bytes;
 use super::{Failure, FailureKind, Provider};
 use crate::error::causes;
 use crate::net::{self, Redirects};
+use crate::threads::Locked;
 
 /// Streamed replies spend a few hundred bytes on each token.
 const MAX_BODY_BYTES: usize = 64 << 20;
@@ -54,7 +54,7 @@ impl Endpoint {
             let is_bearer = *name != "anthropic" || *variable == "ANTHROPIC_AUTH_TOKEN";
             request = if is_bearer { request.bearer_auth(key) } else { request.header("x-api-key", key) };
         }
-        let limit = || self.provider.limited_until.lock().unwrap_or_else(PoisonError::into_inner);
+        let limit = || self.provider.limited_until.locked();
         while let Some(wait) = { limit().and_then(|until| until.checked_duration_since(Instant::now())) } {
             // Not all at the same moment, which would only meet the limit again.
             tokio::time::sleep(wait.mul_f64(1.0 + fastrand::f64() / 4.0)).await;

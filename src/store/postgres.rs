@@ -19,6 +19,7 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::{Access, Database, Row, Transaction, Value};
 use crate::error::{Context, Error, Result, causes};
+use crate::threads::Locked;
 
 const CONNECTIONS: usize = 16;
 const LOCK: &str = "SELECT pg_advisory_xact_lock(31354)";
@@ -86,7 +87,7 @@ impl Postgres {
     }
 
     fn lend(&self) -> Open<'_> {
-        let pool = self.pool.lock().unwrap_or_else(PoisonError::into_inner);
+        let pool = self.pool.locked();
         let mut pool =
             self.returned.wait_while(pool, |pool| pool.lent >= CONNECTIONS).unwrap_or_else(PoisonError::into_inner);
         pool.lent += 1;
@@ -208,7 +209,7 @@ impl Drop for Open<'_> {
     fn drop(&mut self) {
         let is_reusable = self.is_over.get() || self.script("ROLLBACK").is_ok();
         let connection = self.connection.take().filter(|_| is_reusable);
-        let mut pool = self.database.pool.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut pool = self.database.pool.locked();
         pool.idle.extend(connection);
         pool.lent -= 1;
         self.database.returned.notify_one();

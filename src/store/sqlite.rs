@@ -3,15 +3,16 @@
 use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::Duration;
 
-use gix::bstr::ByteSlice;
+use bstr::ByteSlice;
 use rusqlite::types::{Assign, Null, ValueRef};
 use rusqlite::{Connection, ErrorCode, ToSql, params_from_iter};
 
 use super::{Access, Database, Row, Transaction, Value};
 use crate::error::{Error, Result};
+use crate::threads::Locked;
 
 #[derive(Clone, Copy, PartialEq, strum::Display)]
 #[strum(serialize_all = "lowercase")]
@@ -97,14 +98,14 @@ impl Sqlite {
             Access::Read => ("BEGIN", VecDeque::pop_back),
             Access::Write | Access::Claim => ("BEGIN IMMEDIATE", VecDeque::pop_front),
         };
-        let idle = take(&mut self.idle.lock().unwrap_or_else(PoisonError::into_inner));
+        let idle = take(&mut self.idle.locked());
         let started = idle.map_or_else(|| self.connect(), Ok).and_then(|it| run(&it, begin).map(|()| it));
         started.map_err(|cause| self.explain(&cause))
     }
 
     fn put_back(&self, connection: Connection, access: Access) {
         if connection.is_autocommit() || run(&connection, "ROLLBACK").is_ok() {
-            let mut idle = self.idle.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut idle = self.idle.locked();
             if access == Access::Read {
                 idle.push_back(connection)
             } else {
@@ -121,7 +122,7 @@ impl Database for Sqlite {
             return Ok(Box::new(Open { database: self, reader: Some(self.start(access)?), writer: None }));
         }
         self.waiting.fetch_add(1, Ordering::SeqCst);
-        let mut group = self.group.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut group = self.group.locked();
         self.waiting.fetch_sub(1, Ordering::SeqCst);
         let joins = group.is_some();
         if !joins {
@@ -190,8 +191,11 @@ impl Transaction for Open<'_> {
             let columns = statement.column_count();
             let mut rows = statement.query(params_from_iter(params))?;
             while let Some(row) = rows.next()? {
-                let values = (0..columns).map(|column| row.get_ref(column).map_or(Value::Null, value_of));
-                if let Err(error) = visit(Vec::from_iter(values).into()) {
+                let mut values = Vec::with_capacity(columns);
+                for column in 0..columns {
+                    values.push(value_of(row.get_ref(column)?));
+                }
+                if let Err(error) = visit(values.into()) {
                     return Ok(Err(error));
                 }
             }

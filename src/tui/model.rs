@@ -171,8 +171,8 @@ pub struct Model {
     pub unclaimed: Unclaimed,
     pub agents: Agents,
     pub dialog: Option<Dialog>,
-    /// A prompt that was left with text in it.
-    pub draft: Option<Box<Prompt>>,
+    /// The prompts that were left with text in them.
+    drafts: Vec<Prompt>,
     /// The tab's query, while it is being typed.
     pub query: Option<Editor>,
     pub status: Option<Status>,
@@ -185,7 +185,7 @@ pub struct Model {
 impl Model {
     pub fn new(shared: Shared, theme: Theme, colours: Colours, tabs: Vec<Tab>, folder: PathBuf) -> Self {
         let (activity, lanes, ladder, protocol, review, assist, unclaimed, agents) = Default::default();
-        let (dialog, draft, query, status, banner, requested) = Default::default();
+        let (dialog, drafts, query, status, banner, requested) = Default::default();
         let (tab, explore) = (tabs.first().copied().unwrap_or(Tab::Lanes), Explore::at(folder));
         Self {
             shared,
@@ -203,7 +203,7 @@ impl Model {
             unclaimed,
             agents,
             dialog,
-            draft,
+            drafts,
             query,
             status,
             banner,
@@ -238,6 +238,25 @@ impl Model {
             Tab::Agents => &mut self.agents,
         };
         (tab, &self.shared)
+    }
+
+    /// Opens `dialog`, with what was typed in it when it was last left.
+    pub fn open(&mut self, mut dialog: Dialog) {
+        self.leave_the_dialog();
+        if let Dialog::Prompt(fresh) = &mut dialog
+            && let Some(at) = self.drafts.iter().position(|it| it.purpose.is_like(&fresh.purpose))
+        {
+            fresh.editor = self.drafts.swap_remove(at).editor;
+        }
+        self.dialog = Some(dialog);
+    }
+
+    pub fn leave_the_dialog(&mut self) {
+        if let Some(Dialog::Prompt(prompt)) = self.dialog.take()
+            && prompt.is_worth_keeping()
+        {
+            self.drafts.push(*prompt);
+        }
     }
 
     pub fn say(&mut self, level: Level, text: impl Into<String>) {

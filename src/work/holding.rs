@@ -1,6 +1,6 @@
 //! What goes on beside the work on any claimed Ask: its lease is renewed, and its transcript is written.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
@@ -9,6 +9,7 @@ use crate::error::ErrorKind;
 use crate::forge::Client;
 use crate::forge::ops::{AskCheck, AskRenew, Bar, TranscriptAppend};
 use crate::protocol::{Claim, Event, LaneId, Level, Ticket, Timestamp};
+use crate::threads::Locked;
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(400);
 const TRANSCRIPT_INTERVAL: Duration = Duration::from_millis(200);
@@ -82,7 +83,7 @@ impl Holding {
     /// Adds an event to the transcript, if that keeps its kind.
     pub fn record(&self, event: &Event) {
         if !event.is_detail() && !matches!(event, Event::Delta { .. }) {
-            self.unsent.lock().unwrap_or_else(PoisonError::into_inner).push((Timestamp::now(), event.clone()));
+            self.unsent.locked().push((Timestamp::now(), event.clone()));
         }
     }
 
@@ -99,13 +100,13 @@ impl Holding {
 
     pub async fn flush(&self) {
         let _turn = self.sending.lock().await;
-        let events = std::mem::take(&mut *self.unsent.lock().unwrap_or_else(PoisonError::into_inner));
+        let events = std::mem::take(&mut *self.unsent.locked());
         if !events.is_empty() {
             let (repo, lane) = (self.ticket.repo.clone(), self.lane.clone());
             // If the forge cannot be written, the job's own next request says so.
             let sent = self.client.call(TranscriptAppend { repo, lane, events: events.clone() }).await;
             if sent.is_err_and(|error| error.kind == ErrorKind::Unreachable) {
-                self.unsent.lock().unwrap_or_else(PoisonError::into_inner).splice(..0, events);
+                self.unsent.locked().splice(..0, events);
             }
         }
     }

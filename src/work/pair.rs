@@ -13,7 +13,7 @@ use super::job::{Job, Stop};
 use super::{Options, Outage, Surroundings, Update, Worker};
 use crate::error::{Error, Result};
 use crate::forge::ops::{AskAnswer, AskClaim, AskGet, AskRelease, AskRenew, AskResume, Release, RepoGet};
-use crate::protocol::{AskId, Claim, Class, CommitId, Event, Proposal, Slug, Task, Verdict, message_for};
+use crate::protocol::{AskId, Claim, Class, CommitId, Event, Proposal, Slug, Task, Ticket, Verdict, message_for};
 use crate::workspace::Checkout;
 
 enum Bench {
@@ -52,7 +52,7 @@ impl Pair {
             return Err(Error::invalid(format!("A `{}` Ask is no work for a pair.", ask.kind))
                 .hint("Answer it with `zz ask answer`."));
         }
-        if ask.holder == Some(me) && ask.lease_until.is_none() {
+        if Ticket::by_hand(repo.clone(), ask.id.clone()).holds(&ask, &me) {
             return at.client.call(AskResume { repo, id: ask.id }).await;
         }
         at.client.call(AskClaim { repo, id: ask.id, lane: None, lease_ms: None }).await

@@ -169,3 +169,12 @@ fn a_change_that_the_branch_has_already_adds_no_commit() {
     assert_eq!(world.sh("git log -1 --format=%s"), "Mine");
     assert_eq!(world.json(&["lane", "show", &id])["status"], "merged");
 }
+
+#[test]
+fn a_clones_own_address_is_who_you_are_there_and_in_its_worktrees() {
+    let world = World::linked_here(&[]);
+    world.sh("git config user.email you@work.example; git worktree add -q --detach ../linked");
+    world.approve(&world.propose("touch new").1);
+    assert_eq!(world.sh("git log -1 --format=%ae"), "you@work.example");
+    assert_has(&world.sh("cd ../linked; zz repo ask More --json"), r#""from":"you@work.example""#);
+}

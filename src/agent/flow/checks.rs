@@ -19,26 +19,27 @@ impl Run<'_> {
         let ending = check.output.lines().last().unwrap_or_default().trim_matches(['[', ']']);
         let error = Error::failed(format!("`{}` failed: {ending}.", text::headline(&check.command, 80)));
         let mut setback = Setback::new(code, cause, error);
-        let detected = || workspace::detect(&self.project.git, bench.start.files).ok()?.prepare;
-        let step = match self.project.repo.settings.prepare.clone().or_else(detected) {
-            _ if !setback.is_of_the_machine() => String::new(),
+        let step = setback.is_of_the_machine().then(|| match self.project.prepare_command(bench.start.files) {
             _ if bench.checkout.is_some() => "\n`--worktree-prepare` installs what the copy lacks.".to_owned(),
             Some(prepare) => format!("\nIf this clone lacks its dependencies, run `{prepare}` yourself."),
             None => "\nIf this clone lacks its dependencies, install them yourself.".to_owned(),
-        };
-        setback.error.hint = Some(format!("{advice}{step}"));
+        });
+        setback.error.hint = Some(format!("{advice}{}", step.unwrap_or_default()));
         setback
     }
 
     async fn run_check(&self, bench: &Bench, command: &str) -> Result<Check> {
         let finished = bench.shell.run(workspace::Run::new(command, self.project.verify_timeout())).await?;
-        let mut check = finished.into_check(command);
+        Ok(self.announce(bench, finished.into_check(command)))
+    }
+
+    fn announce(&self, bench: &Bench, mut check: Check) -> Check {
         if !check.passed {
             check.output =
                 self.project.toolbox(bench.shell.clone(), self.assignment.flow).without_hidden(&check.output);
         }
         self.emit(Event::Checked { check: check.clone() });
-        Ok(check)
+        check
     }
 
     pub(super) async fn only_validate(&mut self) -> Result<(), Setback> {
@@ -88,11 +89,8 @@ impl Run<'_> {
             && let Some((command, base)) = checkout.prepare_needed(tree).zip(checkout.own_git()?.head())
         {
             self.emit(Event::Phase { phase: Phase::Preparing });
-            let (mut check, _) = checkout.prepare(command, &base, tree, false).await?;
-            check.output =
-                self.project.toolbox(bench.shell.clone(), self.assignment.flow).without_hidden(&check.output);
-            self.emit(Event::Checked { check: check.clone() });
-            return Ok(Some(check));
+            let (check, _) = checkout.prepare(command, &base, tree, false).await?;
+            return Ok(Some(self.announce(bench, check)));
         }
         let script = workspace::fetch_script(git, tree)?;
         if bench.shell.is_offline() && !script.is_empty() {

@@ -6,7 +6,7 @@ mod outcome;
 mod preflight;
 
 use std::rc::Rc;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use tokio_util::sync::CancellationToken;
 
@@ -19,6 +19,7 @@ use crate::error::{Context, Error};
 use crate::git::Working;
 use crate::protocol::{Event, Level, Stage};
 use crate::provider::{Failure, FailureKind, Message, Provider};
+use crate::threads::Locked;
 use crate::workspace::{Checkout, Journal, Shell, Snapshots};
 
 /// Times that the model writes: once, and then to mend what the checks find.
@@ -84,7 +85,7 @@ struct Stages<'a> {
 
 impl Stages<'_> {
     fn switch(&self, next: Option<Stage>, went_well: bool) {
-        let last = std::mem::replace(&mut *self.current.lock().unwrap_or_else(PoisonError::into_inner), next);
+        let last = std::mem::replace(&mut *self.current.locked(), next);
         if last != next {
             last.into_iter().for_each(|stage| (self.emit)(Event::StageEnded { stage, ok: went_well }));
             next.into_iter().for_each(|stage| (self.emit)(Event::StageStarted { stage }));
@@ -266,7 +267,7 @@ impl Run<'_> {
             // A command may have mended what no snapshot shows, such as a missing dependency.
             let (changes, commands) = (journal.changes(), journal.commands());
             let is_idle = changes.is_empty() && journal.escaped().is_empty() && !has_leftovers;
-            let was_of_the_machine = last.as_ref().is_some_and(|(_, setback)| setback.is_of_the_machine());
+
             match last {
                 Some((before, setback)) if is_idle || before == (changes.clone(), commands) => return Err(setback),
                 _ if is_idle => return self.judge_no_change(finish.refusal),
@@ -276,8 +277,10 @@ impl Run<'_> {
                 return Ok(());
             };
             self.stages.switch(None, false);
-            // One more try mends a mistyped import. The model has no network with which to install anything.
-            if was_of_the_machine && setback.is_of_the_machine() {
+            let next = format!("{problem}\n\nFix that.");
+            // Times and process ids apart, a second change has made no difference to it.
+            let words = |text: &str| text.replace(|c: char| c.is_ascii_digit(), "");
+            if setback.is_of_the_machine() && words(&next) == words(&request) {
                 return Err(setback);
             }
             if self.outcome.attempts == ATTEMPTS {
@@ -287,8 +290,7 @@ impl Run<'_> {
                 return Err(setback);
             }
             self.emit(Event::Retrying { attempt: self.outcome.attempts + 1, reason: setback.error.message.clone() });
-            (request, last) =
-                (format!("{problem}\n\nFix that."), Some(((journal.changes(), journal.commands()), setback)));
+            (request, last) = (next, Some(((journal.changes(), journal.commands()), setback)));
         }
     }
 

@@ -7,7 +7,7 @@ use crate::error::{Context, Error};
 use crate::git::Working;
 use crate::protocol::{Event, Repo, short_id};
 use crate::text;
-use crate::workspace::{self, Checkout, Journal, Pool, Purpose, Sandbox, SnapshotKind, Snapshots};
+use crate::workspace::{Checkout, Journal, Pool, Purpose, Sandbox, SnapshotKind, Snapshots};
 
 const RESCUED: &str = "refs/zz/rescued/runs/";
 
@@ -69,8 +69,7 @@ impl Run<'_> {
     async fn check_out(&mut self, start: &Working) -> Result<Checkout, Setback> {
         let (project, git, asked) = (self.project, &self.project.git, &self.assignment.prepare);
         let mut repo: Repo = project.repo.clone();
-        let found = || workspace::detect(git, start.files).ok()?.prepare;
-        let usual = || repo.settings.prepare.clone().or_else(found).filter(|_| !self.assignment.is_dry);
+        let usual = || project.prepare_command(start.files).filter(|_| !self.assignment.is_dry);
         repo.settings.prepare = asked.clone().or_else(usual).filter(|command| !command.trim().is_empty());
         let pool = Pool::new(&project.home, &repo, project.sandbox.clone(), &project.env, self.cancel)?;
         let checkout = pool.acquire(Purpose::Work, &project.user)?;

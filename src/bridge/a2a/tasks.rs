@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use a2a::{
     A2AError, Artifact, ListTasksRequest, ListTasksResponse, Message, Part, Role, StreamResponse, Task,
@@ -16,6 +16,7 @@ use crate::agent::flow::{Code, Outcome};
 use crate::bridge::desk::{Desk, Office, Turn};
 use crate::config::digest;
 use crate::protocol::{Event, limits};
+use crate::threads::Locked;
 
 const MAX_KEPT: usize = 1000;
 const MAX_WAITING: usize = 100;
@@ -112,7 +113,7 @@ impl Tasks {
     }
 
     fn entries(&self) -> MutexGuard<'_, VecDeque<Entry>> {
-        self.entries.lock().unwrap_or_else(PoisonError::into_inner)
+        self.entries.locked()
     }
 
     fn with<T>(&self, id: &str, action: impl FnOnce(&mut Entry) -> T) -> Result<T, A2AError> {

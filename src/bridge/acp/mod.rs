@@ -6,7 +6,7 @@ mod updates;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use agent_client_protocol::v1::ConnectionTo;
 use agent_client_protocol::v1::schema::{
@@ -25,6 +25,7 @@ use crate::config::{self, PermissionMode};
 use crate::connector::lines;
 use crate::error::{Error, ErrorKind};
 use crate::git::Git;
+use crate::threads::Locked;
 use session::{Policy, Session};
 
 const RESOURCE_NOT_FOUND: i32 = -32002;
@@ -140,7 +141,7 @@ fn instruction_in(blocks: Vec<ContentBlock>) -> Result<(String, Vec<PathBuf>), s
 
 impl Server {
     fn sessions(&self) -> MutexGuard<'_, HashMap<String, Arc<Session>>> {
-        self.sessions.lock().unwrap_or_else(PoisonError::into_inner)
+        self.sessions.locked()
     }
 
     fn session(&self, id: &SessionId) -> Result<Arc<Session>, sdk::Error> {

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use agent_client_protocol::v1::ConnectionTo;
 use agent_client_protocol::{self as sdk, UntypedMessage};
@@ -19,6 +19,7 @@ use crate::bridge::desk::{Desk, Office, Turn};
 use crate::protocol::Event;
 use crate::secrets::Secrets;
 use crate::text;
+use crate::threads::Locked;
 
 const MODE: &str = "_salmonloop_mode";
 const POLICY: &str = "_salmonloop_permission_policy";
@@ -71,7 +72,7 @@ impl Session {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.locked()
     }
 
     /// A client that has gone is noticed by the connection.

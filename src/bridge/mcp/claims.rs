@@ -1,7 +1,7 @@
 //! The Asks that an MCP client holds. Each has a lease of this process's, and a thread for its checkout.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
@@ -11,6 +11,7 @@ use tokio_util::task::TaskTracker;
 use crate::error::{Error, ErrorKind, Result};
 use crate::forge::ops::{AskAnswer, AskGet, AskRelease, Release};
 use crate::protocol::{AskId, Claim, Class, Slug, Verdict};
+use crate::threads::Locked;
 use crate::work::{Pair, Surroundings, keep_working};
 
 const MAX_CLAIMS: usize = 32;
@@ -36,7 +37,7 @@ impl Claims {
     }
 
     fn held(&self) -> MutexGuard<'_, HashMap<(Slug, AskId), mpsc::UnboundedSender<Order>>> {
-        let mut held = self.held.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut held = self.held.locked();
         held.retain(|_, orders| !orders.is_closed());
         held
     }

@@ -7,7 +7,7 @@ mod view;
 
 use std::io::IsTerminal;
 use std::path::Path;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use serde_json::json;
 
@@ -27,6 +27,7 @@ use crate::error::{Context as _, Error, Result};
 use crate::protocol::{Event, Level, short_id};
 use crate::provider::Provider;
 use crate::secrets::Secrets;
+use crate::threads::Locked;
 
 /// All that hears of a run.
 struct Audience {
@@ -147,12 +148,12 @@ pub async fn run(context: &Context, args: RunArgs) -> Result<()> {
     let (mut protocol, secrets) = (context.out.take_protocol(), project.secrets.clone());
     print(protocol.as_mut().map(|protocol| protocol.start(&report)).unwrap_or_default(), &secrets);
     let audience = Mutex::new(Audience { report, protocol, audit: audit.ok(), view, secrets });
-    let hear = |event| audience.lock().unwrap_or_else(PoisonError::into_inner).hear(&event);
+    let hear = |event| audience.locked().hear(&event);
     warnings.iter().for_each(|warning| hear(Event::note(Level::Warning, &warning.message)));
 
     let mut outcome = flow::run(&project, &assignment, model, &hear, &cancel).await;
     outcome.warnings.splice(..0, warnings);
-    let audience = &mut *audience.lock().unwrap_or_else(PoisonError::into_inner);
+    let audience = &mut *audience.locked();
     if let Some((path, patch)) = args.export_patch.as_ref().zip(outcome.patch.as_ref()) {
         let written = std::fs::write(path, patch).context(format_args!("write {}", path.display()));
         let is_written = written.is_ok();

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use serde::Serialize;
@@ -16,6 +16,7 @@ use crate::forge::ops::{Audience, Request, Response, Tool};
 use crate::ladder::Refresh;
 use crate::protocol::{AskId, AskStatus, Caller, Entry, Repo, Role, Slug, Transit};
 use crate::store::{Access, Pass, Store};
+use crate::threads::Locked;
 
 const RECEIPT_LIFE: Duration = Duration::from_secs(86_400);
 const GRACE: Duration = Duration::from_secs(30);
@@ -38,13 +39,13 @@ impl Server {
     /// outlasts the request, and so does not make it wait.
     pub(super) fn let_the_ladder_follow(&self, repo: Repo) {
         let Some(hub) = &self.shared.hub else { return drop(self.open_ladder(repo, Refresh::Changes)) };
-        if hub.ladders.lock().unwrap_or_else(PoisonError::into_inner).insert(repo.slug.clone(), true).is_some() {
+        if hub.ladders.locked().insert(repo.slug.clone(), true).is_some() {
             return;
         }
         let server = Self::new(&self.shared, self.caller.clone());
         std::thread::spawn(move || {
             let is_behind = |hub: &Hub| {
-                let mut ladders = hub.ladders.lock().unwrap_or_else(PoisonError::into_inner);
+                let mut ladders = hub.ladders.locked();
                 let is_behind = ladders.remove(&repo.slug) == Some(true);
                 ladders.extend(is_behind.then(|| (repo.slug.clone(), false)));
                 is_behind

@@ -21,10 +21,12 @@ mod moving;
 mod repos;
 mod reverts;
 mod roles;
+mod scheduling;
 mod shards;
 mod spending;
 mod steering;
 mod subtasks;
+mod tending;
 mod wake;
 mod watching;
 

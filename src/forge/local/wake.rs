@@ -7,7 +7,7 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
@@ -17,6 +17,7 @@ use tokio::sync::watch;
 
 use crate::error::{Context, Result};
 use crate::protocol::short_id;
+use crate::threads::Locked;
 
 const ANNOUNCEMENTS: &str = "serving";
 
@@ -51,7 +52,7 @@ impl Wake {
     }
 
     pub fn listen(&self) -> Result<watch::Receiver<()>> {
-        let mut listener = self.listener.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut listener = self.listener.locked();
         let mut signal = match &*listener {
             Some(listener) => listener.signal.clone(),
             None => {
@@ -82,7 +83,7 @@ impl Wake {
 
     /// The name by which others can check on this process.
     pub fn process(&self) -> Option<String> {
-        self.listener.lock().unwrap_or_else(PoisonError::into_inner).as_ref().map(|listener| listener.name.clone())
+        self.listener.locked().as_ref().map(|listener| listener.name.clone())
     }
 
     pub fn is_dead(&self, process: &str) -> bool {

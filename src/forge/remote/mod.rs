@@ -7,7 +7,7 @@ mod mirror;
 mod wire;
 
 use std::collections::HashSet;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -22,6 +22,7 @@ use super::{Forge, Interest, new_secret};
 use crate::config::Home;
 use crate::error::{Context, Error, ErrorKind, Result};
 use crate::protocol::{AgentId, Caller, Identity, Repo, Slug, limits};
+use crate::threads::Locked;
 use crate::workspace;
 use wire::Wire;
 
@@ -64,11 +65,11 @@ impl RemoteForge {
 
     /// From now on, `slug` is this hub's repo, even if the machine has one too.
     pub(super) fn mean(&self, slug: Slug) {
-        self.meant.lock().unwrap_or_else(PoisonError::into_inner).insert(slug);
+        self.meant.locked().insert(slug);
     }
 
     pub(super) fn is_meant_by(&self, slug: &str) -> bool {
-        self.meant.lock().unwrap_or_else(PoisonError::into_inner).contains(&slug.into())
+        self.meant.locked().contains(&slug.into())
     }
 
     /// The user's own token, once it is sure that this hub issued it.

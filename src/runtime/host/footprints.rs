@@ -3,10 +3,11 @@
 use std::collections::VecDeque;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use crate::protocol::Cause;
+use crate::threads::Locked;
 
 /// Longer than a command may take, and a file to settle.
 const KEPT_FOR: Duration = Duration::from_secs(15 * 60);
@@ -27,7 +28,7 @@ pub struct Footprints(Mutex<VecDeque<Call>>);
 
 impl Footprints {
     fn calls(&self) -> MutexGuard<'_, VecDeque<Call>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.locked()
     }
 
     pub fn begin(&self, cause: &Cause, subject: &str) {

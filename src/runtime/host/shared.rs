@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use tokio::sync::Notify;
 
@@ -16,6 +16,7 @@ use crate::runtime::source::profiles;
 use crate::runtime::state::{Receipt, Revision};
 use crate::runtime::{Agent, State};
 use crate::secrets::Secrets;
+use crate::threads::Locked;
 use crate::work::Surroundings;
 
 pub struct Shared {
@@ -33,10 +34,6 @@ pub struct Shared {
     clients: Mutex<HashMap<String, reqwest::Client>>,
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Shared {
     pub fn new(at: Surroundings, state: State, log: Log) -> Arc<Self> {
         let (footprints, news, troubles, accepted, models, clients) = Default::default();
@@ -48,8 +45,8 @@ impl Shared {
     pub fn set_trouble(&self, what: &str, trouble: Option<String>) {
         let trouble = trouble.map(|trouble| self.secrets.scrubbed(&trouble));
         let before = match trouble.clone() {
-            Some(trouble) => lock(&self.troubles).insert(what.to_owned(), trouble),
-            None => lock(&self.troubles).remove(what),
+            Some(trouble) => self.troubles.locked().insert(what.to_owned(), trouble),
+            None => self.troubles.locked().remove(what),
         };
         if before != trouble {
             trouble.iter().for_each(|trouble| (self.log)(crate::protocol::Level::Error, trouble));
@@ -58,17 +55,17 @@ impl Shared {
     }
 
     pub fn troubles(&self) -> Vec<String> {
-        std::collections::BTreeSet::from_iter(lock(&self.troubles).values().cloned()).into_iter().take(20).collect()
+        std::collections::BTreeSet::from_iter(self.troubles.locked().values().cloned()).into_iter().take(20).collect()
     }
 
     pub fn receipt(&self, revision: &str) -> Result<Arc<Receipt>> {
-        if let Some(receipt) = lock(&self.accepted).get(revision) {
+        if let Some(receipt) = self.accepted.locked().get(revision) {
             return Ok(receipt.clone());
         }
         let (id, place) = (revision.to_owned(), &self.state.place);
         let receipt =
             Arc::new(self.state.dispatch.read(|it| Revision { id, tx: it.tx }.receipt(place, &self.at.home))?);
-        lock(&self.accepted).insert(revision.to_owned(), receipt.clone());
+        self.accepted.locked().insert(revision.to_owned(), receipt.clone());
         Ok(receipt)
     }
 
@@ -76,7 +73,7 @@ impl Shared {
     pub fn folder_of(&self, agent: &Agent, revision: &str) -> Result<PathBuf> {
         let folder = || self.receipt(revision)?.folder_of(agent, &self.state.place);
         folder().or_else(|_| {
-            lock(&self.accepted).remove(revision);
+            self.accepted.locked().remove(revision);
             folder()
         })
     }
@@ -97,17 +94,17 @@ impl Shared {
     }
 
     pub async fn connect(&self, provider: Provider) -> Result<Connected, Failure> {
-        if let Some((_, connected)) = lock(&self.models).iter().find(|(known, _)| known.is_the_same_as(&provider)) {
+        if let Some((_, connected)) = self.models.locked().iter().find(|(known, _)| known.is_the_same_as(&provider)) {
             return Ok(connected.clone());
         }
         let connected = provider.connect_or_fall_back().await?;
         // A fallback is for one run. The next tries the first choice again.
-        lock(&self.models).extend(connected.note.is_none().then(|| (provider, connected.clone())));
+        self.models.locked().extend(connected.note.is_none().then(|| (provider, connected.clone())));
         Ok(connected)
     }
 
     pub fn http_client(&self, origin: &str, make: impl FnOnce() -> Result<reqwest::Client>) -> Result<reqwest::Client> {
-        let mut clients = lock(&self.clients);
+        let mut clients = self.clients.locked();
         let client = clients.get(origin).cloned().map_or_else(make, Ok)?;
         clients.insert(origin.to_owned(), client.clone());
         Ok(client)

@@ -1,5 +1,6 @@
 //! The items of source code and of JSON: what can be added beside its like in either order. A statement is none.
 
+use crate::text::words;
 use std::ops::Range;
 
 use tree_sitter::Node;
@@ -30,10 +31,6 @@ const TEST_CALLS: &str = "test it describe context t.Run";
 
 fn is_among(kinds: &str, kind: &str) -> bool {
     kinds.split(' ').any(|it| it == kind)
-}
-
-fn words(text: &str) -> impl Iterator<Item = &str> {
-    text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty())
 }
 
 #[derive(Clone, Copy, PartialEq)]

@@ -63,6 +63,17 @@ pub enum Purpose {
     },
 }
 
+impl Purpose {
+    /// Whether a text that was begun for one serves for the other.
+    pub fn is_like(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::TurnDown { ticket: one, .. }, Self::TurnDown { ticket: other, .. })
+            | (Self::Close { ticket: one, .. }, Self::Close { ticket: other, .. }) => one.id == other.id,
+            _ => self == other,
+        }
+    }
+}
+
 pub struct Prompt {
     pub purpose: Purpose,
     pub editor: Editor,
@@ -90,7 +101,9 @@ impl Prompt {
     /// What comes back of a half-typed setting or order would be taken for the start of the next.
     pub fn is_worth_keeping(&self) -> bool {
         use Purpose::*;
-        !self.is_sent && !matches!(self.purpose, LogIn | TypedOrder(_) | Policy { .. } | Budget { .. })
+        !self.is_sent
+            && !self.editor.text().is_empty()
+            && !matches!(self.purpose, LogIn | TypedOrder(_) | Policy { .. } | Budget { .. })
     }
 
     pub fn press(&mut self, key: KeyEvent) -> Reply {

@@ -111,7 +111,8 @@ impl Ladder {
     }
 
     fn row(&self, node: &Node) -> Line<'static> {
-        let is_found = !self.query.is_empty();
+        // The rows of a search stay until the next have come.
+        let is_found = self.nodes.as_ref().is_some_and(|(query, _)| !query.is_empty());
         let twist = match can_unfold(&node.rung) && !is_found {
             true if may_have_parts(&node.rung) && !syntax::is_outlined(&node.rung.path) => "  ",
             true if self.unfolded.contains(&*node.address) => "▾ ",
@@ -122,8 +123,8 @@ impl Ladder {
             RungKind::Repo => heading(self.repo.as_ref().map_or("", Slug::name)),
             _ => rung_row(&node.rung, is_found && node.depth == 0),
         };
-        let indent = "  ".repeat(node.depth.min(16)) + twist;
-        row.spans.insert(0, Span::styled(indent[2..].to_owned(), Role::Muted));
+        let indent = node.depth.min(16).checked_sub(1).map(|depth| "  ".repeat(depth) + twist);
+        row.spans.insert(0, Span::styled(indent.unwrap_or_default(), Role::Muted));
         row
     }
 

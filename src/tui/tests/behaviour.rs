@@ -133,6 +133,29 @@ fn a_draft_outlasts_a_failure_and_a_slip_of_the_escape_key() {
 }
 
 #[test]
+fn a_draft_outlasts_other_prompts_new_comments_and_news() {
+    let mut app = App::new("Greet");
+    app.press("3 n").type_in("My task").press("esc N").type_in("My norm").press("esc B esc");
+    assert!(app.press("n").shows("My task"));
+    app.send(Msg::AwaitingLogin { url: "https://hub.example.com".into(), code: "1234".into(), warning: None });
+    app.send(Msg::Hub(None));
+    assert!(app.press("n").shows("My task") && app.press("esc N").shows("My norm"));
+    app.press("esc 6 f").type_in("My reason").press("esc ] c").type_in("My comment").press("enter");
+    let sent = app.effects_of("f enter");
+    assert!(
+        matches!(&sent[..], [Effect::Judge(it)] if it.reason.contains("My reason") && it.reason.contains("My comment"))
+    );
+}
+
+#[test]
+fn the_hits_of_a_cleared_search_stay_until_the_tree_has_come() {
+    let mut app = App::new("Greet");
+    app.press("4 /").type_in("greet");
+    app.is_answering = false;
+    assert!(app.press("esc").shows("Holds greet.rs."));
+}
+
+#[test]
 fn a_task_is_steered_by_single_keys() {
     let mut app = App::new("Greet");
     assert!(matches!(&app.effects_of("3 r")[..], [Effect::Retry(retry)] if &*retry.id == "stuck2"));

@@ -180,7 +180,9 @@ impl App {
             Load::Document { subject, .. } => Loaded::Document(subject.clone(), Ok(Arc::new(self.document(&subject)))),
             Load::Hold { repo, id, .. } => Loaded::Hold(id.clone(), Ok(Ticket { repo, id, fence: Some(1) })),
             Load::Rungs { repo, query, unfolded, .. } => {
-                Loaded::Rungs { repo, query, nodes: Ok(self.nodes(|it| unfolded.contains(it))) }
+                let mut nodes = self.nodes(|it| unfolded.contains(it));
+                nodes.iter_mut().filter(|_| !query.is_empty()).for_each(|hit| hit.depth = 0);
+                Loaded::Rungs { repo, query, nodes: Ok(nodes) }
             }
             Load::Entry { seq, .. } => Loaded::Entry(seq, Ok(lines(&self.task, Role::Text))),
             Load::Places { folder, .. } => {

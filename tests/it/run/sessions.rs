@@ -42,6 +42,15 @@ fn a_call_that_a_kill_broke_is_marked_and_not_run_again() {
 }
 
 #[test]
+fn a_request_is_saved_once_when_the_model_turns_out_to_have_no_tools() {
+    let world = World::small();
+    let refusal = Reply::Error(400, "", "This model does not support tools");
+    let _model = world.model(move |it| if it.tools().is_empty() { say("Yes.") } else { refusal.clone() });
+    say_in(&world, "Is it pomegranate season", &["--act-mode", "answer"]);
+    assert_eq!(world.run(vec![], &["--continue"]).1.conversation().body.to_string().matches("pomegranate").count(), 1);
+}
+
+#[test]
 fn the_model_is_told_of_a_rollback() {
     let world = World::small();
     world.run(vec![write("x", "x")], &["-v", "false"]).0.fails("rolled back");

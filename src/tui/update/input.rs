@@ -1,183 +1,24 @@
-//! How each message changes the model. Nothing here does I/O or waits.
+//! What keys, pastes and the mouse do.
 
 use crossterm::event::{KeyCode, KeyEvent};
 use ratatui::layout::Position;
 
-use super::dialogs::{Choice, Dialog, Link, Picker, Purpose, Reply};
-use super::keys::{Action, Key, Motion};
-use super::messages::{Crew, Effect, Loaded, Msg, Slot};
-use super::model::{HubState, Model, Tab, Target};
-use super::tabs::{Outcome, TabView};
-use super::widgets::{Editor, Pane};
-use crate::assist::{News, Wish};
+use super::work;
 use crate::error::ErrorKind;
 use crate::forge::ops::{Order, Steer};
-use crate::protocol::{Event, Level, Repo, limits};
+use crate::protocol::{Level, Repo, limits};
 use crate::text;
-use crate::work::{MAX_JOBS, Update};
+use crate::tui::dialogs::{Choice, Dialog, Picker, Purpose, Reply};
+use crate::tui::keys::{Action, Key, Motion};
+use crate::tui::messages::{Crew, Effect};
+use crate::tui::model::{HubState, Model, Tab, Target};
+use crate::tui::tabs::Outcome;
+use crate::tui::widgets::{Editor, Pane};
+use crate::work::MAX_JOBS;
 
 const ROWS_PER_NOTCH: usize = 3;
 
-pub fn update(model: &mut Model, msg: Msg) -> Vec<Effect> {
-    if matches!(msg, Msg::Key(_) | Msg::Click(_) | Msg::Wheel(..)) {
-        model.status = None;
-        model.shared.input_before = std::mem::replace(&mut model.shared.last_input, model.shared.now);
-    }
-    let mut effects = match msg {
-        Msg::Key(key) => press(model, key),
-        Msg::Click(at) => click(model, at),
-        Msg::Wheel(at, motion) => wheel(model, at, motion),
-        Msg::Chat(News::Wish(wish)) => grant(model, wish),
-        Msg::Chat(News::Farewell(words)) if model.tab != Tab::Assist => return update(model, Msg::Done(Ok(words))),
-        Msg::Chat(news) => model.assist.hear(news, &model.shared).then_some(Effect::Bell).into_iter().collect(),
-        Msg::Changed { changes, is_first } => {
-            if is_first {
-                model.shared.board.clear();
-                model.protocol = Default::default();
-            }
-            let has_new_repos = changes.repos != model.shared.board.repos;
-            let calls = model.shared.board.apply(changes);
-            let steering = (has_new_repos && model.shared.crew == Crew::On).then(|| work(model));
-            steering.into_iter().chain(calls.then_some(Effect::Bell)).collect()
-        }
-        other => {
-            hear(model, other);
-            Vec::new()
-        }
-    };
-    effects.extend(request_loads(model));
-    // They go first, as nothing is done after a quit.
-    effects
-        .splice(..0, model.assist.take_orders(model.tab == Tab::Assist, &model.shared).into_iter().map(Effect::Chat));
-    effects
-}
-
-/// The messages that only change what is shown.
-fn hear(model: &mut Model, msg: Msg) {
-    match msg {
-        Msg::Paste(pasted) => paste(model, &pasted),
-        Msg::Background(colour) => model.colours.background = Some(colour),
-        Msg::Loaded(
-            loaded @ (Loaded::Models(..) | Loaded::Presets(_) | Loaded::Themes(_) | Loaded::Inspection(..)),
-        ) => match &mut model.dialog {
-            Some(dialog) => dialog.receive(loaded),
-            None => model.assist.receive(loaded, &model.shared),
-        },
-        Msg::Loaded(loaded) => {
-            let (tab, shared) = model.current_mut();
-            tab.receive(loaded, shared);
-        }
-        Msg::Crew(crew) => model.shared.crew = crew,
-        Msg::Theme(theme) => model.theme = *theme,
-        Msg::Edited(Ok(text)) => model.assist.replace_draft(&text),
-        Msg::Edited(Err(error)) => model.say(Level::Error, error.with_hint()),
-        Msg::Worker(update) => {
-            if let Update::Event { job: None, event: Event::Note { level: Level::Error, text }, .. } = &update {
-                model.say(
-                    Level::Error,
-                    format!("{text} {}", model.shared.keymap.spell("Press {model} to choose a model.")),
-                );
-            }
-            if let Update::Event {
-                job: None,
-                event: Event::Note { level: level @ (Level::Warning | Level::Success), text },
-                ..
-            } = &update
-            {
-                model.say(*level, text.clone());
-            }
-            model.activity.hear(update, &model.shared);
-        }
-        Msg::Lander(Update::Event { lane, at, event, .. }) => {
-            if let Event::Note { level: level @ (Level::Success | Level::Warning | Level::Error), text } = &event {
-                model.say(*level, if lane.is_empty() { text.clone() } else { format!("{lane}: {text}") });
-            }
-            model.activity.hear(Update::Event { job: None, lane, at, event }, &model.shared);
-        }
-        Msg::Linked(repo) => {
-            hear(model, Msg::Done(Ok(format!("Linked {repo}"))));
-            model.tab = if model.tab == Tab::Assist { Tab::Assist } else { Tab::Lanes };
-        }
-        Msg::Done(result) => {
-            if model.dialog.as_mut().is_some_and(Dialog::was_sent) && result.is_ok() {
-                model.dialog = None;
-            }
-            model.ladder.edits += 1;
-            match result {
-                Ok(done) => model.say(Level::Success, done),
-                Err(error) => model.say(Level::Error, error.with_hint()),
-            }
-        }
-        Msg::Plan(trial, plan) if model.dialog.is_none() => {
-            let shown = plan.effects.join("\n");
-            model.dialog = Some(Dialog::prompt(Purpose::Order { order: trial.after(&plan), shown }, ""));
-        }
-        Msg::Panel(title, text) if model.dialog.is_none() => {
-            model.dialog = Some(Dialog::Panel(title, text, Pane::from_top()))
-        }
-        Msg::Failed(cause) => model.say(Level::Error, cause),
-        Msg::AwaitingLogin { url, code, warning } => {
-            let words = format!(
-                "Open this in a browser, on any machine, within five minutes.\nIt has to show {code}.\n{}",
-                warning.unwrap_or_default()
-            );
-            model.dialog = Some(Dialog::Login { url, words: words.trim_end().to_owned() });
-        }
-        Msg::Hub(hub) => {
-            model.dialog.take_if(|dialog| matches!(dialog, Dialog::Login { .. }));
-            (model.shared.hub, model.shared.logins) = (hub, model.shared.logins + 1);
-        }
-        Msg::HubLost(cause) => {
-            model.shared.hub.iter_mut().for_each(|hub| hub.trouble = cause.as_ref().map(|error| error.kind));
-            match cause {
-                Some(error) if error.kind == ErrorKind::Unreachable => {
-                    model.say(Level::Error, format!("{error} zz keeps trying."))
-                }
-                Some(error) => model.say(Level::Error, error.with_hint()),
-                None => {
-                    // So that what failed to load meanwhile is asked for again.
-                    model.requested.retain(|load| Slot::from(load) == Slot::Hold);
-                    model.say(Level::Success, "The hub answers again.");
-                }
-            }
-        }
-        _ => {}
-    }
-}
-
-fn grant(model: &mut Model, wish: Wish) -> Vec<Effect> {
-    match wish {
-        Wish::Link(folder) => model.dialog = Some(Dialog::Link(Link::to(folder))),
-        Wish::Land(repo) => return vec![Effect::Land(repo)],
-        Wish::Work(repo) if model.shared.crew == Crew::Off => {
-            let question =
-                format!("{} takes the open tasks of {} while you carry on.", model.shared.author, repo.slug.name());
-            let work = Effect::Work { repos: vec![*repo], jobs: model.shared.jobs };
-            model.dialog = Some(Dialog::confirm("Start an agent on it?".to_owned(), question, work));
-        }
-        Wish::Work(_) => {}
-        Wish::Leave { is_over, is_for_another } => {
-            model.assist.leave_the_ask(is_over);
-            if model.tab == Tab::Assist && model.tabs.contains(&Tab::Unclaimed) && !is_for_another {
-                model.tab = Tab::Unclaimed;
-            }
-        }
-    }
-    Vec::new()
-}
-
-/// Asks for what the screen needs and has not asked for, and lets go of what it no longer needs.
-fn request_loads(model: &mut Model) -> Vec<Effect> {
-    let (tab, shared) = model.current_mut();
-    let mut wanted = tab.wants(shared);
-    wanted.extend(model.dialog.iter_mut().flat_map(Dialog::wants));
-    let earlier = std::mem::replace(&mut model.requested, wanted);
-    let is_idle = |slot: &Slot| model.requested.iter().all(|load| Slot::from(load) != *slot);
-    let new = model.requested.iter().filter(|load| !earlier.contains(load)).cloned().map(Effect::Load);
-    earlier.iter().map(Slot::from).filter(is_idle).map(Effect::Unload).chain(new).collect()
-}
-
-fn paste(model: &mut Model, pasted: &str) {
+pub(super) fn paste(model: &mut Model, pasted: &str) {
     if model.tab == Tab::Assist && model.dialog.is_none() {
         return model.assist.paste(pasted).unwrap_or_else(|why| model.say(Level::Error, why));
     }
@@ -194,7 +35,7 @@ fn apply_query(model: &mut Model) {
     }
 }
 
-fn press(model: &mut Model, key: KeyEvent) -> Vec<Effect> {
+pub(super) fn press(model: &mut Model, key: KeyEvent) -> Vec<Effect> {
     let action = model.shared.keymap.action_for(key.into(), model.tab);
     if action == Some(Action::Suspend) && !key.modifiers.is_empty() {
         return vec![Effect::Suspend];
@@ -236,7 +77,7 @@ fn targets_at(model: &Model, at: Position) -> Vec<Target> {
         .collect()
 }
 
-fn click(model: &mut Model, at: Position) -> Vec<Effect> {
+pub(super) fn click(model: &mut Model, at: Position) -> Vec<Effect> {
     let reply = match (targets_at(model, at).first(), &mut model.dialog) {
         (_, Some(Dialog::Help(_))) => Reply::Leave,
         (Some(Target::Click(action)), Some(Dialog::Picker(picker))) => picker.act(*action),
@@ -249,7 +90,7 @@ fn click(model: &mut Model, at: Position) -> Vec<Effect> {
     follow(model, reply)
 }
 
-fn wheel(model: &mut Model, at: Position, motion: Motion) -> Vec<Effect> {
+pub(super) fn wheel(model: &mut Model, at: Position, motion: Motion) -> Vec<Effect> {
     let is_over_pane = targets_at(model, at).iter().any(|target| matches!(target, Target::SidePane));
     match &mut model.dialog {
         Some(Dialog::Picker(picker)) => drop(picker.act(Action::Move(motion))),
@@ -285,9 +126,7 @@ fn follow(model: &mut Model, reply: Reply) -> Vec<Effect> {
             return Vec::new();
         }
         Reply::Leave => {
-            if let Some(Dialog::Prompt(prompt)) = model.dialog.take() {
-                model.draft = Some(prompt).filter(|prompt| prompt.is_worth_keeping());
-            }
+            model.leave_the_dialog();
             return Vec::new();
         }
         Reply::Choose(choice) => choice,
@@ -323,10 +162,6 @@ fn change_author(model: &mut Model, author: String, change: Effect) -> Vec<Effec
     model.shared.author = author;
     let restarts = model.shared.crew == Crew::On && model.activity.running() == 0;
     [change].into_iter().chain(restarts.then(|| [Effect::StopWork, work(model)]).into_iter().flatten()).collect()
-}
-
-fn work(model: &Model) -> Effect {
-    Effect::Work { repos: model.shared.board.repos.clone(), jobs: model.shared.jobs }
 }
 
 fn repo_in_sight(model: &Model) -> Option<&Repo> {
@@ -382,11 +217,8 @@ fn carry_out(model: &mut Model, outcome: Outcome) -> Vec<Effect> {
         Outcome::Nothing => {}
         Outcome::Run(effects) => return effects,
         Outcome::Refuse(why) => model.say(Level::Warning, why),
-        Outcome::Open(Dialog::Prompt(fresh)) => {
-            let draft = model.draft.take_if(|draft| draft.purpose == fresh.purpose);
-            model.dialog = Some(Dialog::Prompt(draft.unwrap_or(fresh)));
-        }
-        Outcome::Open(dialog) => model.dialog = Some(dialog),
+
+        Outcome::Open(dialog) => model.open(dialog),
         Outcome::Review(task) => {
             model.review.show(model.shared.board.tasks.get(task), &model.shared);
             model.tab = Tab::Review;
