@@ -18,6 +18,7 @@ def cpu_seconds(pid: int) -> float:
 
 
 def measure(world: World) -> None:
+    world.zz("repo", "set", f"--review-limit={RUNS + 1}")
     command = [world.binary, "work", "--stdio", "--exec", "echo done >bench.txt"]
     with subprocess.Popen(command, env=world.env, stdout=subprocess.PIPE, text=True) as worker:
 

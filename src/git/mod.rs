@@ -64,13 +64,15 @@ pub fn git_dir_of(dir: &Path) -> Option<PathBuf> {
     gix::discover::upwards(dir).ok().map(|found| found.into_repository_and_work_tree_directories().0)
 }
 
-/// The user's `user.email` as git would read it in `dir`.
+/// The `user.email` of the clone that `dir` is in, or else the user's. Opening the repo would add a millisecond to
+/// every command.
 pub fn configured_email(dir: &Path) -> Option<String> {
-    let email = match git_dir_of(dir).and_then(|git_dir| Git::open(&git_dir).ok()) {
-        Some(git) => git.setting("user.email")?,
-        None => gix::config(None, &gix::open::Options::default()).ok()?.string("user.email")?.to_string(),
+    let of_the_clone = |git_dir: PathBuf| {
+        let common = gix::discover::path::from_plain_file(&git_dir.join("commondir")).and_then(Result::ok);
+        gix::config::File::from_git_dir(git_dir.join(common.unwrap_or_default()), Some(dir)).ok()
     };
-    Some(email).filter(|email| !email.trim().is_empty())
+    let config = git_dir_of(dir).and_then(of_the_clone).or_else(|| gix::config(None, &Default::default()).ok())?;
+    Some(config.string("user.email")?.to_string()).filter(|email| !email.trim().is_empty())
 }
 
 /// The settings at `keys` that the user has for every repository, as a config file.

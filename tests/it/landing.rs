@@ -177,4 +177,10 @@ fn a_clones_own_address_is_who_you_are_there_and_in_its_worktrees() {
     world.approve(&world.propose("touch new").1);
     assert_eq!(world.sh("git log -1 --format=%ae"), "you@work.example");
     assert_has(&world.sh("cd ../linked; zz repo ask More --json"), r#""from":"you@work.example""#);
+
+    world.write("../home/team", "[user]\nemail = you@team.example\n");
+    world.sh(r#"git config --unset user.email; git config --global "includeIf.gitdir:$PWD/.path" ~/team"#);
+    for folder in [".", "../linked"] {
+        assert_has(&world.sh(&format!("cd {folder}; zz repo ask More --json")), r#""from":"you@team.example""#);
+    }
 }
