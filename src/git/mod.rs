@@ -67,12 +67,20 @@ pub fn git_dir_of(dir: &Path) -> Option<PathBuf> {
 /// The `user.email` of the clone that `dir` is in, or else the user's. Opening the repo would add a millisecond to
 /// every command.
 pub fn configured_email(dir: &Path) -> Option<String> {
-    let of_the_clone = |git_dir: PathBuf| {
+    use gix::config::file::{Metadata, includes, init};
+    let git_dir = git_dir_of(dir);
+    // `File::from_git_dir` would start git, to ask where that is installed.
+    let of_the_clone = git_dir.as_ref().and_then(|git_dir| {
         let common = gix::discover::path::from_plain_file(&git_dir.join("commondir")).and_then(Result::ok);
-        gix::config::File::from_git_dir(git_dir.join(common.unwrap_or_default()), Some(dir)).ok()
-    };
-    let config = git_dir_of(dir).and_then(of_the_clone).or_else(|| gix::config(None, &Default::default()).ok())?;
-    Some(config.string("user.email")?.to_string()).filter(|email| !email.trim().is_empty())
+        let file =
+            Metadata::from(gix::config::Source::Local).at(git_dir.join(common.unwrap_or_default()).join("config"));
+        let home = gix::path::env::home_dir();
+        let includes = includes::Options::follow_without_conditional(home.as_deref());
+        gix::config::File::from_paths_metadata([file], init::Options { includes, ..Default::default() }).ok()?
+    });
+    let email = |config: gix::config::File| Some(config.string("user.email")?.to_string());
+    let usual = || email(gix::config(git_dir.as_deref(), &Default::default()).ok()?);
+    of_the_clone.and_then(email).or_else(usual).filter(|email| !email.trim().is_empty())
 }
 
 /// The settings at `keys` that the user has for every repository, as a config file.

@@ -184,3 +184,12 @@ fn a_clones_own_address_is_who_you_are_there_and_in_its_worktrees() {
         assert_has(&world.sh(&format!("cd {folder}; zz repo ask More --json")), r#""from":"you@team.example""#);
     }
 }
+
+#[test]
+fn a_command_that_only_touches_the_queue_starts_no_git() {
+    let world = World::linked_here(&[]);
+    world.write_script("../bin/git", "echo \"$@\" >>\"$0.ran\"");
+    world.set_env("PATH", world.root.join("bin").display());
+    world.zz(&["ask", "show", &world.post("touch new")]).ok();
+    assert!(!world.root.join("bin/git.ran").exists());
+}

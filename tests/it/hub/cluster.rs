@@ -7,7 +7,7 @@ use super::*;
 fn two_hubs(world: &World, database: &Postgres) -> [Hub; 2] {
     let (root, url) = (world.root.display(), database.new_database());
     let place =
-        |name| vec![format!("--data={root}/{name}"), format!("--repos={root}/shared"), format!("--database={url}")];
+        |name| vec![format!("--data={root}/{name}"), format!("--repos={root}/repos"), format!("--database={url}")];
     ["first", "second"].map(|name| Hub::start_at(world, place(name), "127.0.0.1:0", &[]))
 }
 
@@ -92,7 +92,7 @@ fn eight_workers_lose_and_double_nothing_when_a_hub_is_killed_and_the_database_r
     (1..=TASKS).for_each(|count| wait_until("another has landed", || landed() >= count));
     assert!(workers.iter().filter(|worker| worker.log().contains("claimed")).count() > 2);
 
-    world.sh("git pull -q; git -C ../shared/*.git fsck");
+    world.sh("git pull -q; git -C ../repos/*.git fsck");
     assert_eq!((world.landed().len(), BTreeSet::from_iter(world.landed())), (TASKS, posted));
     assert_eq!(world.sh("cat done* | sort -u | wc -l"), TASKS.to_string());
     let log = world.json(&["lane", "log"]);
