@@ -44,8 +44,8 @@ def one_task(world: World, name: str) -> dict[str, float]:
     world.git("add", name)
     review = world.zz("repo", "submit", lane, task)["review"]
     world.git("rm", "--quiet", "--force", name)
-    run("ask answer --grant, with its landing", "ask", "answer", review, "--grant")
-    run("roll, with its landing", "roll", lane, "--yes")
+    run("ask answer --grant", "ask", "answer", review, "--grant")
+    run("roll", "roll", lane, "--yes")
     run("repo ask", "repo", "ask", "One more")
     run("insight --norm", "insight", "--norm", name)
     return times
