@@ -1,7 +1,9 @@
 """Many changes at once: landing beside a loop of git commands, batches, the pool, and how jobs scale."""
 
 import json
+import os
 import shutil
+import statistics
 import threading
 import time
 from collections.abc import Iterator
@@ -114,7 +116,10 @@ def scaling(world: World, where: str, *repo: str) -> None:
 
     world.zz("repo", "set", *repo, "--verify=true", "--review=any", "--review-limit=100")
     with model(world, 1):
-        cold, warm, alone = seconds(JOBS), seconds(JOBS), seconds(1)
+        cold = seconds(JOBS)
+        # The new checkouts would otherwise still be on their way to the disk.
+        os.sync()
+        warm, alone = statistics.median(seconds(JOBS) for _ in range(ROUNDS)), seconds(1)
     for state, taken in [("an empty pool", cold), ("a warm pool", warm)]:
         shown = f"{taken:.1f} s, or {alone / taken:.1f}× as fast"
         report(f"{JOBS} jobs {where}, with {state}", shown, f"one job {alone:.1f} s", taken / alone, round(1 / 12, 3))

@@ -7,6 +7,7 @@ pub mod secrets;
 pub mod text;
 
 pub mod config;
+pub mod memory;
 pub mod net;
 pub mod protocol;
 pub mod threads;

@@ -8,6 +8,10 @@ pub async fn apart<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 
     tokio::task::spawn_blocking(work).await.context("finish a task")?
 }
 
+pub fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
+
 pub trait Locked<T> {
     /// Goes on although another thread has panicked with the lock.
     fn locked(&self) -> MutexGuard<'_, T>;

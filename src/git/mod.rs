@@ -103,6 +103,14 @@ impl Git {
         Ok(Self { repo })
     }
 
+    /// A handle for a thread that reads many files once each, which caches would only hold on to.
+    pub fn for_one_pass(&self) -> Self {
+        let mut repo = self.repo.clone();
+        repo.object_cache_size(256 << 10);
+        repo.objects.set_pack_cache(|| Box::new(gix::odb::pack::cache::lru::StaticLinkedList::<64>::new(1 << 20)));
+        Self { repo }
+    }
+
     /// The repository that `dir` is in.
     pub fn discover(dir: &Path) -> Result<Self> {
         let Ok(found) = gix::discover::upwards(dir) else {

@@ -193,7 +193,7 @@ fn own_address(listen: SocketAddr) -> Result<HubAddress> {
 
 /// Workers on a hub do not poll, so the hub itself looks for what sends no signal.
 async fn tend(hub: Arc<Hub>) {
-    let mut was_well = true;
+    let (mut was_well, mut was_busy) = (true, false);
     for round in (0..TENDS_PER_SWEEP).cycle() {
         let tended = hub.with(move |forge| if round == 0 { forge.forget_the_expired() } else { forge.tend() }).await;
         match (std::mem::replace(&mut was_well, tended.is_ok()), tended) {
@@ -205,6 +205,10 @@ async fn tend(hub: Arc<Hub>) {
         }
         if round == 0 {
             hub.limits.forget_the_quiet();
+        }
+        let has_calmed = std::mem::replace(&mut was_busy, hub.observer.was_busy()) && !was_busy;
+        if has_calmed || round == 0 {
+            tokio::task::spawn_blocking(crate::memory::release_freed);
         }
         tokio::time::sleep(TEND_INTERVAL).await;
     }

@@ -1,6 +1,7 @@
 //! What an operator sees: the log, the metrics and the health check.
 
 use std::io::Write;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, SyncSender};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
@@ -41,6 +42,7 @@ enum Line {
 pub struct Observer {
     lines: SyncSender<Line>,
     dropped: Counter,
+    has_answered: AtomicBool,
     requests: Family<Labels<2>, Counter>,
     seconds: Family<Labels<1>, Histogram, fn() -> Histogram>,
 }
@@ -58,7 +60,13 @@ impl Observer {
         });
         let seconds =
             Family::new_with_constructor((|| Histogram::new(exponential_buckets(0.001, 4.0, 8))) as fn() -> _);
-        Self { lines, dropped: Counter::default(), requests: Family::default(), seconds }
+        let (dropped, has_answered, requests) = Default::default();
+        Self { lines, dropped, has_answered, requests, seconds }
+    }
+
+    /// Whether a request has been answered since this was last asked.
+    pub fn was_busy(&self) -> bool {
+        self.has_answered.swap(false, Ordering::Relaxed)
     }
 
     /// One JSON object on a line of stderr.
@@ -128,6 +136,7 @@ pub async fn record(State(hub): Shared, request: Request, next: Next) -> Respons
         "agent": who.0.get(), "address": address, "error": error.map(|error| text::headline(&error.message, 1000)),
     });
     observer.log(if status.is_server_error() { "error" } else { "info" }, "request", fields);
+    observer.has_answered.store(true, Ordering::Relaxed);
     observer.requests.get_or_create(&[("route", route.clone()), ("status", status.as_str().to_owned())]).inc();
     observer.seconds.get_or_create(&[("route", route)]).observe(elapsed.as_secs_f64());
     response

@@ -120,7 +120,9 @@ pub struct Line {
 
 impl Line {
     pub fn of(rung: &Rung) -> Result<Self> {
-        Ok(Self { start: line_start(&rung.path), json: serde_json::to_string(rung).context("write a rung")? + "\n" })
+        // Copied to its exact size, as a first build holds one for every file.
+        let json = [&serde_json::to_string(rung).context("write a rung")?, "\n"].concat();
+        Ok(Self { start: line_start(&rung.path), json })
     }
 }
 

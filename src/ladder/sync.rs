@@ -72,9 +72,8 @@ impl Ladder<'_> {
         let (visits, next, tip) = (Vec::from_iter(visits.into_values()), AtomicUsize::new(0), &self.tip);
         std::thread::scope(|scope| {
             let (sender, results) = mpsc::channel();
-            let cores = std::thread::available_parallelism().map_or(1, usize::from);
-            for _ in 0..cores.min(visits.len().div_ceil(PATHS_PER_THREAD)) {
-                let (git, sender, visits, next) = (git.clone(), sender.clone(), &visits, &next);
+            for _ in 0..crate::threads::cores().min(visits.len().div_ceil(PATHS_PER_THREAD)) {
+                let (git, sender, visits, next) = (git.for_one_pass(), sender.clone(), &visits, &next);
                 scope.spawn(move || {
                     let mut terms = Terms::default();
                     let mine = std::iter::from_fn(|| visits.get(next.fetch_add(1, Ordering::Relaxed)));

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use gix::ObjectId;
 use tokio_util::sync::CancellationToken;
 
 use super::{Holding, Outage, Update, Worker};
@@ -171,6 +172,13 @@ impl Job {
         let sandbox = at.leeway.sandbox(&at.home, &self.settings()?.config, &repo.settings);
         Pool::new(&at.home, repo, sandbox, &at.env, &self.cancel)?
             .acquire(purpose, &self.git()?.person_for(&at.client.agent_in(repo)))
+    }
+
+    /// Jobs take turns at this, so that the first are already waiting for their models while the last use the cores.
+    pub async fn fill(&self, checkout: &Checkout, base: &CommitId, tree: ObjectId) -> Result<()> {
+        let _turn =
+            self.cancel.run_until_cancelled(self.worker.fills.acquire()).await.ok_or_else(Error::interrupted)?;
+        checkout.fill(base, tree)
     }
 
     /// A conversation with the worker's model in `checkout`, within what is left of the task's bounds.

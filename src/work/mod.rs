@@ -21,7 +21,7 @@ mod verify;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::{OnceCell, mpsc, watch};
+use tokio::sync::{OnceCell, Semaphore, mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
 pub use gc::collect_garbage;
@@ -84,6 +84,8 @@ struct Worker {
     options: Options,
     model: OnceCell<Connected>,
     baselines: verify::Baselines,
+    /// A turn for each core.
+    fills: Semaphore,
     updates: mpsc::UnboundedSender<Update>,
 }
 
@@ -117,7 +119,8 @@ pub async fn run(
 
 impl Worker {
     fn new(at: Surroundings, options: Options, updates: mpsc::UnboundedSender<Update>) -> Self {
-        Self { at, options, model: OnceCell::new(), baselines: Default::default(), updates }
+        let fills = Semaphore::new(crate::threads::cores());
+        Self { at, options, model: OnceCell::new(), baselines: Default::default(), fills, updates }
     }
 
     async fn model(&self) -> Result<Connected, Outage> {

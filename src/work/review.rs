@@ -73,7 +73,7 @@ impl Job {
         let git = self.fetch(commit.as_slice()).await?;
         let commit = &commit.cloned().map_or_else(|| git.tip(&self.claim.repo.settings.branch), Ok)?;
         let checkout = self.checkout(&self.claim.repo, Purpose::Work)?;
-        checkout.fill(commit, git.tree_of(commit)?).map(|()| checkout)
+        self.fill(&checkout, commit, git.tree_of(commit)?).await.map(|()| checkout)
     }
 
     async fn answer_by_model(&self, role: Role, checkout: &Checkout, request: &str) -> Result<(), Stop> {

@@ -59,7 +59,7 @@ impl Job {
     ) -> Result<Option<Check>> {
         let base_tree = self.git()?.tree_of(base)?;
         // First, because filling may find that a submodule has to be fetched.
-        checkout.fill(base, tree)?;
+        self.fill(checkout, base, tree).await?;
         if checkout.prepare_needed(base_tree).is_none() {
             return Ok(None);
         }

@@ -8,7 +8,7 @@ use std::path::Path;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
-use process_wrap::tokio::{CommandWrap, ProcessSession};
+use process_wrap::tokio::{CommandWrap, ProcessGroup, ProcessSession};
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio_util::sync::CancellationToken;
 
@@ -171,8 +171,11 @@ impl Shell {
             command.envs(run.variables.iter().copied());
             command.current_dir(self.root()).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
         });
-        // A session of its own has no terminal, so nothing in it can take the user's keys.
-        let mut child = command.wrap(ProcessSession).spawn().context("start a command")?;
+        // Nothing in it may take the user's keys. A new session has no terminal, but on Linux it costs a fork, and may
+        // get as much of the cores as the screen does. There, the sandbox leaves the terminal by itself.
+        let leaves_terminal = cfg!(target_os = "linux") && !prefix.is_empty();
+        let command = if leaves_terminal { command.wrap(ProcessGroup::leader()) } else { command.wrap(ProcessSession) };
+        let mut child = command.spawn().context("start a command")?;
         let (lifeline, stdout) = (child.stdin().take(), child.stdout().take());
 
         let (mut captured, secrets) = (Captured::default(), self.env.all_secrets([]));

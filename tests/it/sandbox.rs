@@ -126,6 +126,35 @@ fn a_socket_or_process_outside_is_out_of_reach_and_those_inside_work() {
 }
 
 #[test]
+fn no_command_reaches_the_users_terminal() {
+    for options in [&[][..], &["--no-sandbox"]] {
+        let world = World::small();
+        let script = "printf 'got%s' through >/dev/tty";
+        let model = world.model(scripted(vec![bash(&format!("touch x; {script}"))]));
+        let verify = format!("{script}; true");
+        let mut terminal = Terminal::open(&world, &[&["run", "-i", "Do it", "--verify", &verify], options].concat());
+        terminal.wait_for("[y] once").press("y\r");
+        assert_eq!(terminal.wait_for("Changed 1 file").finish(), 0);
+        assert_has(&model.results()[0], "No such device or address");
+        assert_lacks(&terminal.output(), "gotthrough");
+    }
+}
+
+#[test]
+fn a_filter_that_a_model_gives_a_submodule_cannot_reach_the_users_terminal() {
+    let world = World::linked(&[]);
+    let plant = r#"git init -q lib; cd lib; echo 'f filter=spy' >.gitattributes; echo 1 >f; git add .; git commit -qm One
+        git config filter.spy.clean "touch $SHARED/filtered; printf 'got%s' through >/dev/tty; cat"; echo 2 >f; cd ..
+        printf '[submodule "lib"]\npath = lib\nurl = ./lib\n' >.gitmodules; git add lib .gitmodules"#;
+    let _model = world.model(scripted(vec![bash(plant)]));
+    world.post("Do it");
+    let mut terminal = Terminal::open_program(&world, "sh", &["-c", "zz work --until-idle 2>&1 | cat"]);
+    terminal.finish();
+    assert!(world.exists("../filtered"));
+    assert_lacks(&terminal.output(), "gotthrough");
+}
+
+#[test]
 fn a_daemon_ends_with_its_command() {
     let world = World::small();
     let gate = world.gate();

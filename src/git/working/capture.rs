@@ -6,15 +6,21 @@ use std::fs;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
+use std::sync::{LazyLock, Mutex};
 
 use bstr::{BStr, BString, ByteSlice};
+use gix::ObjectId;
 use gix::index::entry::Flags;
 
 use super::{Editor, FILTERED, INTENDED, MODE, NOT_COVERED, STAGED, Working};
 use crate::error::{Context, Error, Result};
 use crate::git::{EntryKind, Git, Version};
+use crate::threads::Locked;
 
 const MAX_FILE_BYTES: u64 = 100 << 20;
+
+/// Reading these from a pack is a third of a capture, and a run makes one before and after each command.
+static BLOB_SIZES: LazyLock<Mutex<gix::hashtable::HashMap<ObjectId, u64>>> = LazyLock::new(Mutex::default);
 
 struct Capture<'a> {
     git: &'a Git,
@@ -94,12 +100,13 @@ impl<'a> Capture<'a> {
     fn of_tracked(git: &'a Git) -> Result<Self> {
         let index = git.read_index(&git.repo.index_path())?;
         let new_tree = || Editor::new(git, git.empty_tree());
-        let (mut staged, mut side) = (new_tree()?, new_tree()?);
+        let (mut staged, mut side, cached) = (new_tree()?, new_tree()?, git.cached_tree(&index));
         let is_staged =
             |entry: &gix::index::Entry| entry.stage_raw() == 0 && !entry.flags.contains(Flags::INTENT_TO_ADD);
         for entry in index.entries() {
             let (path, stage) = (entry.path(&index), entry.stage_raw());
             match stage {
+                _ if is_staged(entry) && cached.is_some() => {}
                 _ if is_staged(entry) => staged.set(None, path, version_of(entry))?,
                 0 => {
                     let (marker, kind) = (git.marker()?, version_of(entry).filter(|_| !entry.mode.is_submodule()));
@@ -108,7 +115,7 @@ impl<'a> Capture<'a> {
                 _ => side.set(Some(&stage.to_string()), path, version_of(entry))?,
             }
         }
-        let staged = staged.write()?;
+        let staged = cached.map_or_else(|| staged.write(), Ok)?;
         side.set(None, STAGED.as_bytes(), Some(Version::tree(staged)).filter(|_| staged != git.empty_tree()))?;
         let mut capture = Self { git, root: git.top()?, files: Editor::new(git, staged)?, side };
 
@@ -124,7 +131,7 @@ impl<'a> Capture<'a> {
                 _ if entry.mode.is_sparse() => {}
                 None if entry.flags.contains(Flags::SKIP_WORKTREE) => {}
                 Some(found) if !is_staged(entry) || !is_as_recorded(entry, &found, written) => changed.push(path),
-                Some(found) if may_convert && git.size_of(entry.id)? != Some(found.len()) => {
+                Some(found) if may_convert && git.remembered_size_of(entry.id)? != Some(found.len()) => {
                     converted.push((path, version))
                 }
                 found @ Some(_) => capture.note_mode(path, found)?,
@@ -199,6 +206,22 @@ impl Git {
     fn read_index(&self, path: &Path) -> Result<gix::index::File> {
         gix::index::File::at_or_default(path, self.repo.object_hash(), true, Default::default())
             .context("read git's index")
+    }
+
+    /// The index as a tree, if git has noted that since the index last changed.
+    fn cached_tree(&self, index: &gix::index::File) -> Option<ObjectId> {
+        let tree =
+            index.tree().filter(|tree| tree.num_entries.map(|count| count as usize) == Some(index.entries().len()))?;
+        self.repo.has_object(tree.id).ok()?.then_some(tree.id)
+    }
+
+    fn remembered_size_of(&self, blob: ObjectId) -> Result<Option<u64>> {
+        if let Some(size) = BLOB_SIZES.locked().get(&blob) {
+            return Ok(Some(*size));
+        }
+        let size = self.size_of(blob)?;
+        BLOB_SIZES.locked().extend(size.map(|size| (blob, size)));
+        Ok(size)
     }
 
     pub fn tracked_count(&self) -> Result<usize> {

@@ -206,7 +206,10 @@ impl Host {
         let shared = self.shared.clone();
         let inlet = Inlet { router: Router::new(ledger, &shared.state.place)?, log: &shared.log };
         let is_new = inlet.router.active.id != self.record.revision;
-        is_new.then(|| self.adopt(&inlet.router.active)).transpose()?;
+        if is_new {
+            self.adopt(&inlet.router.active)?;
+            crate::memory::release_freed();
+        }
         let times = [
             self.clock.tick(&inlet)?,
             self.folders.tick(&inlet, &shared.footprints)?,

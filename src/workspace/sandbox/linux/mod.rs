@@ -81,6 +81,7 @@ fn doing<E: std::fmt::Display>(what: impl std::fmt::Display) -> impl FnOnce(E) -
 
 fn run(mut plan: Plan, command: impl Iterator<Item = OsString>) -> io::Result<std::process::ExitStatus> {
     let (user, group, here) = (geteuid().as_raw(), getegid().as_raw(), std::env::current_dir()?);
+    syscalls::leave_terminal().map_err(doing("leave the terminal"))?;
     mounts::hide_sockets(&mut plan);
     syscalls::unshare(UnshareFlags::NEWUSER).map_err(doing("make a user namespace"))?;
     for (name, text) in [

@@ -1,4 +1,4 @@
-//! The calls that no library wraps safely. This is all the unsafe code in zz.
+//! The calls that no library wraps safely.
 
 #![allow(unsafe_code, reason = "each use says why it is sound")]
 
@@ -37,6 +37,14 @@ pub fn raise_loopback() -> io::Result<()> {
     request.ifr_ifru.ifru_flags = libc::IFF_UP as _;
     // SAFETY: this request reads one `ifreq`.
     checked(unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &raw const request) }.into())
+}
+
+/// Neither this process nor those that it starts can then open the user's terminal, or take its keys.
+pub fn leave_terminal() -> io::Result<()> {
+    // This fails for a process that has none.
+    let Ok(terminal) = std::fs::File::open("/dev/tty") else { return Ok(()) };
+    // SAFETY: this request takes no argument.
+    checked(unsafe { libc::ioctl(terminal.as_raw_fd(), libc::TIOCNOTTY) }.into())
 }
 
 /// Runs `step` in the new process, before the program.
