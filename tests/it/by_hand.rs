@@ -108,6 +108,7 @@ fn the_log_has_every_ask_and_answer_in_order() {
             .map(|entry| format!("{} {}", text(&entry["type"]), text(&entry["kind"])))
             .collect()
     };
+    assert_eq!(world.zz(&["lane", "log", "a-lanes-name"]).says("goes after `--lane`").code, Some(1));
     let all = steps(world.zz(&["lane", "log", "app", "--format", "json"]).ok().json());
     let expected = [
         "ASK work",

@@ -91,3 +91,12 @@ fn the_edits_of_an_interrupted_turn_are_verified_when_it_is_carried_on() {
     world.zz(&["run", "-i", "Finish", "--continue", "-v", "false"]).fails("`false` failed");
     assert_has(&model.heard(), "was interrupted");
 }
+
+#[test]
+fn a_last_reply_that_cannot_be_saved_is_warned_of() {
+    let world = World::small();
+    let _model = world.model(|_| say(&"A long reply.\n".repeat(100_000)));
+    // No file may grow past a megabyte or so, as on a disk that is nearly full.
+    let said = world.sh("trap '' XFSZ; ulimit -f 1000; zz run -i Talk --act-mode answer 2>&1 | grep -v 'A long reply'");
+    assert_has(&said, "Could not save the conversation");
+}

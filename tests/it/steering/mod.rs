@@ -44,9 +44,10 @@ fn the_apps_keys_give_orders_after_showing_what_they_do() {
     app.wait_for("h hold").press("h").wait_for("goes on").press("\r").wait_until_gone("If you go on");
     app.press("P").wait_for("any other path").press("auth/ nobody\r").wait_for("no review setting");
     app.press("\x17person\r").wait_until_gone("any other path");
-    app.press("B").wait_for("per worker").press("day 2m\r").wait_until_gone("per worker");
+    world.zz(&["repo", "budget", "--price", "fake=3/15"]).ok();
+    app.press("B").wait_for("per worker").press("day 2m + 5usd\r").wait_until_gone("per worker");
     assert_eq!(world.json(&["repo", "policy", "show"])["policy"], json!({ "auth/": "person" }));
-    assert_eq!(world.json(&["repo", "budget"])["limits"]["day"]["tokens"], 2_000_000);
+    assert_eq!(world.json(&["repo", "budget"])["limits"]["day"], json!({ "tokens": 2_000_000, "usd": 5.0 }));
     world.approve(&world.the("changeset_review", "open"));
     app.wait_for("merged").press("$").wait_for("LANDED").wait_for("100%").press("q").wait_until_gone("LANDED");
     app.press("R").wait_for("is reverted").press("\r");
