@@ -217,10 +217,25 @@ fn keep_screen_ahead(runtime: &mut tokio::runtime::Builder) {
     }
 }
 
-fn run(cli: Cli, out: Rc<Output>) -> Result<()> {
-    let context = Context::new(cli.global, out)?;
+fn runtime_for(command: &Command) -> tokio::runtime::Builder {
+    use ask::AskCommand::{Claim, List, Show};
+    // These are over in less time than threads take to start and wake.
+    if matches!(command, Command::Ask(List { .. } | Show(_) | Claim { .. }) | Command::Repo(repo::RepoCommand::Ask(_)))
+    {
+        return tokio::runtime::Builder::new_current_thread();
+    }
     // Leases are renewed on the runtime's own thread, so a stalled terminal or pipe cannot lose one.
     let mut runtime = tokio::runtime::Builder::new_multi_thread();
+    runtime.worker_threads(1);
+    if matches!(command, Command::Demo(_) | Command::Work(_) | Command::Review(_) | Command::Top(_) | Command::Chat(_))
+    {
+        keep_screen_ahead(&mut runtime);
+    }
+    runtime
+}
+
+fn run(cli: Cli, out: Rc<Output>) -> Result<()> {
+    let context = Context::new(cli.global, out)?;
     let command = match cli.command.unwrap_or(Command::Chat(Default::default())) {
         Command::Hub(args) => return hub::run(&context, *args),
         // These need no async runtime, and so start sooner.
@@ -231,11 +246,7 @@ fn run(cli: Cli, out: Rc<Output>) -> Result<()> {
         Command::Event(args) => return event::run(&context, args),
         command => command,
     };
-    if matches!(command, Command::Demo(_) | Command::Work(_) | Command::Review(_) | Command::Top(_) | Command::Chat(_))
-    {
-        keep_screen_ahead(&mut runtime);
-    }
-    let runtime = runtime.worker_threads(1).enable_all().build().context("start")?;
+    let runtime = runtime_for(&command).enable_all().build().context("start")?;
     let result = runtime.block_on(async {
         match command {
             Command::Demo(args) => demo::run(&context, args).await,
