@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Mutex;
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use rustix::process::Signal;
@@ -36,6 +37,28 @@ fn fill_the_disk(world: &World) {
     world.try_sh("cat /dev/zero >$SHARED/filler");
     std::thread::sleep(Duration::from_millis(700));
     std::fs::remove_file(world.root.join("filler")).unwrap_or_default();
+}
+
+/// Each worker, and until when it is stopped.
+type Fleet = [(Background, Option<Instant>)];
+
+fn wake_those_due(fleet: &mut Fleet) {
+    for (worker, stopped_until) in fleet {
+        stopped_until.take_if(|until| *until < Instant::now()).inspect(|_| worker.signal(Signal::CONT));
+    }
+}
+
+/// A worker may have been stopped in the middle of a write, which `work` then waits for.
+fn while_waking(fleet: &mut Fleet, work: impl FnOnce()) {
+    std::thread::scope(|scope| {
+        let (_under_way, ended) = mpsc::channel::<()>();
+        scope.spawn(move || {
+            while ended.recv_timeout(Duration::from_millis(50)) == Err(RecvTimeoutError::Timeout) {
+                wake_those_due(fleet);
+            }
+        });
+        work();
+    });
 }
 
 /// Gives orders about a task, and takes them back. Many come too late or too early, and are refused.
@@ -110,13 +133,11 @@ fn torture() {
                 victim.0.signal(Signal::STOP);
                 victim.1 = Some(Instant::now() + Duration::from_millis(random.u64(..4500)));
             }
-            5 | 6 => steer(&world, &ids[random.usize(..tasks)], &mut random),
+            5 | 6 => while_waking(&mut fleet, || steer(&world, &ids[random.usize(..tasks)], &mut random)),
             _ => blows -= 1,
         }
         blows += 1;
-        for (worker, stopped_until) in &mut fleet {
-            stopped_until.take_if(|until| *until < Instant::now()).inspect(|_| worker.signal(Signal::CONT));
-        }
+        wake_those_due(&mut fleet);
         if landed > tasks / 3 && !std::mem::replace(&mut has_filled, true) {
             fill_the_disk(&world);
         }
